@@ -1,0 +1,66 @@
+"""Content-aware reassembly of features (CARAFE, Wang et al., ICCV 2019)."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+
+from freqjax.errors import InputError, check_choice
+from freqjax.ops import windows
+from freqjax.ops.maps import as_batch
+
+_PAD_MODES = {"zeros": "constant", "reflect": "reflect"}
+
+
+@functools.partial(jax.jit, static_argnames=("kernel_size", "padding"))
+def carafe(
+    x: jax.Array, kernels: jax.Array, *, kernel_size: int, padding: str = "zeros"
+) -> jax.Array:
+    """Filters `x` with one kernel for each output pixel, upsampling it by a whole factor s.
+
+    With r = k // 2 and g the group of channel c:
+
+        out[Y, X, c] = sum_pq kernels[Y, X, (g*k + p)*k + q] * x[Y//s + p - r, X//s + q - r, c]
+
+    Args:
+        x: Features [..., H, W, C].
+        kernels: Weights [..., sH, sW, G*k*k], used as given. G must divide C.
+        kernel_size: k, odd.
+        padding: What lies outside `x`: "zeros", or "reflect" (the edge is not repeated).
+
+    Returns:
+        [..., sH, sW, C] in the dtype of `x`, summed in float32 or wider.
+    """
+    check_choice("padding", padding, _PAD_MODES)
+    features, taps = as_batch(x, "x"), as_batch(kernels, "kernels")
+    scale, groups = _scale_and_groups(x.shape, kernels.shape, kernel_size)
+    batch, height, width, channels = features.shape
+    radius = kernel_size // 2
+    if padding == "reflect" and min(height, width) <= radius:
+        raise InputError(
+            f"Reflection by {radius} needs a map larger than that, got {height}x{width}; "
+            'use padding="zeros".'
+        )
+    border = [(0, 0), (radius, radius), (radius, radius), (0, 0)]
+    padded = jnp.pad(features, border, mode=_PAD_MODES[padding])
+    taps = taps.reshape(batch, height, scale, width, scale, groups, kernel_size, kernel_size)
+    if groups == 1:
+        out = windows.blend(padded, taps[:, :, :, :, :, 0], 1)
+    else:
+        padded = padded.reshape(*padded.shape[:3], groups, channels // groups)
+        out = jax.vmap(windows.blend, in_axes=(3, 5, None), out_axes=5)(padded, taps, 1)
+    return out.reshape(*kernels.shape[:-1], channels)
+
+
+def _scale_and_groups(x: tuple[int, ...], kernels: tuple[int, ...], size: int) -> tuple[int, int]:
+    if size < 1 or size % 2 == 0:
+        raise InputError(f"kernel_size must be odd and positive, got {size}.")
+    *lead, height, width, channels = x
+    scale, groups = kernels[-3] // max(height, 1), kernels[-1] // size**2
+    expected = (*lead, scale * height, scale * width, groups * size**2)
+    if scale < 1 or groups < 1 or kernels != expected or channels % groups:
+        raise InputError(
+            f"For x {list(x)}, kernels must be [..., s*{height}, s*{width}, G*{size**2}] with the "
+            f"same leading axes, a whole s and a G that divides {channels}; got {list(kernels)}."
+        )
+    return scale, groups

@@ -1,0 +1,50 @@
+"""Control over what XLA fuses."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+
+Result = TypeVar("Result")
+
+
+def isolated(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Makes `function` read finished arrays and write finished arrays.
+
+    A loop that reads each input many times is slow if XLA fuses the input's producer into it, or
+    fuses it into another such loop. Keyword-only arguments are static.
+    """
+    static = inspect.getfullargspec(function).kwonlyargs
+    barrier = jax.lax.optimization_barrier
+
+    @functools.partial(jax.jit, static_argnames=static)
+    @functools.wraps(function)
+    def call(*arrays: jax.Array, **options: object) -> Result:
+        run = jax.jit(functools.partial(function, **options))
+
+        def never(*arrays: jax.Array) -> Result:
+            return jax.tree.map(jnp.zeros_like, run(*arrays))
+
+        return jax.lax.platform_dependent(
+            *arrays,
+            # The CPU compiler of jax 0.10 drops barriers before it fuses, but keeps this branch.
+            cpu=lambda *arrays: jax.lax.cond(barrier(True), run, never, *arrays),
+            default=lambda *arrays: barrier(run(*barrier(arrays))),
+        )
+
+    return call
+
+
+def sum_together(terms: list[jax.Array], axes: tuple[int, ...]) -> list[jax.Array]:
+    """Sums each of several same-shaped arrays over `axes`, in one pass.
+
+    XLA fuses the producers of a variadic reduction into its loop. For separate sums its CPU
+    backend writes every term to memory first, which costs ten times as much.
+    """
+    zeros = [jnp.zeros((), term.dtype) for term in terms]
+    return jax.lax.reduce(
+        terms, zeros, lambda left, right: [a + b for a, b in zip(left, right, strict=True)], axes
+    )

@@ -1,0 +1,120 @@
+"""Bilinear resampling at learnt offsets, one offset for each group of channels."""
+
+import functools
+import itertools
+import operator
+
+import jax
+import jax.numpy as jnp
+
+from freqjax.errors import InputError
+from freqjax.ops.fusion import isolated, sum_together
+from freqjax.ops.maps import as_batch, widen
+
+Corners = list[jax.Array]  # One [B, H, W*G] array for each of the four pixels that are blended.
+Saved = tuple[jax.Array, Corners, Corners]
+
+
+@jax.jit
+def resample(x: jax.Array, offsets: jax.Array) -> jax.Array:
+    """Reads each block of C/G consecutive channels at its own displaced position.
+
+    out[Y, X, block g] = x[Y + dy, X + dx, block g], interpolated bilinearly. Positions are clamped
+    to the map, and a clamped coordinate has no gradient.
+
+    Args:
+        x: Features [..., H, W, C].
+        offsets: [..., H, W, G, 2] as (dx, dy), in pixels. G must divide C.
+
+    Returns:
+        [..., H, W, C] in the dtype of `x`. Coordinates and sums are float32 or wider.
+    """
+    batch, height, width, channels = as_batch(x, "x").shape
+    groups = offsets.shape[-2] if offsets.ndim > 1 else 0
+    if offsets.shape != (*x.shape[:-1], groups, 2) or groups < 1 or channels % groups:
+        raise InputError(
+            f"For x {list(x.shape)}, offsets must be {list(x.shape[:-1])} + [G, 2] with a G that "
+            f"divides {channels}; got {list(offsets.shape)}."
+        )
+    offsets = widen(offsets).reshape(batch, height, width, groups, 2)
+    indices, weights = [], []
+    for (line, down), (column, across) in itertools.product(
+        _brackets(offsets[..., 1], axis=1), _brackets(offsets[..., 0], axis=2)
+    ):
+        index = (line * width + column) * groups + jnp.arange(groups)
+        indices.append(index.reshape(batch, height, width * groups))
+        weights.append((down * across).reshape(batch, height, width * groups))
+    rows = x.reshape(batch, height * width * groups, channels // groups)
+    return _blend(rows, indices, weights).reshape(x.shape)
+
+
+def _brackets(offset: jax.Array, axis: int) -> list[tuple[jax.Array, jax.Array]]:
+    """The (pixel, weight) on either side of each displaced position along `axis`."""
+    size = offset.shape[axis]
+    origin = jax.lax.broadcasted_iota(jnp.int32, offset.shape, axis)
+    offset = jnp.clip(offset, -size, size)
+    whole = jnp.floor(offset)  # Split before adding the origin, which would round the fraction.
+    fraction = (offset - whole) * ((offset > -origin) & (offset < size - 1 - origin))
+    lower = origin + whole.astype(jnp.int32)
+    return [
+        (jnp.clip(lower, 0, size - 1), 1 - fraction),
+        (jnp.clip(lower + 1, 0, size - 1), fraction),
+    ]
+
+
+@jax.vmap
+def _read(rows: jax.Array, index: jax.Array) -> jax.Array:
+    return widen(rows.at[index].get(mode="promise_in_bounds"))
+
+
+@jax.custom_vjp
+def _blend(rows: jax.Array, indices: Corners, weights: Corners) -> jax.Array:
+    """Weighted sums of rows: [B, H*W*G, D] -> [B, H, W*G, D]."""
+    return _weighted_sum(rows, indices, weights)
+
+
+@isolated
+def _weighted_sum(rows: jax.Array, indices: Corners, weights: Corners) -> jax.Array:
+    terms = (_read(rows, i) * w[..., None] for i, w in zip(indices, weights, strict=True))
+    return functools.reduce(operator.add, terms).astype(rows.dtype)
+
+
+@isolated
+def _dots(rows: jax.Array, indices: Corners, cotangent: jax.Array) -> Corners:
+    return sum_together([_read(rows, index) * cotangent for index in indices], (3,))
+
+
+@jax.vmap
+def _scatter(total: jax.Array, sources: Saved) -> jax.Array:
+    cotangent, indices, weights = sources
+    updates = (jnp.stack(weights)[..., None] * cotangent).astype(total.dtype)
+    return total.at[jnp.stack(indices)].add(updates, mode="promise_in_bounds")
+
+
+def _scatter_by_line(total: jax.Array, sources: Saved) -> jax.Array:
+    """The CPU writes a scatter's updates out first; one line of them stays in cache."""
+
+    def add_line(line: jax.Array, total: jax.Array) -> jax.Array:
+        take = functools.partial(jax.lax.dynamic_index_in_dim, index=line, axis=1, keepdims=False)
+        return _scatter(total, jax.tree.map(take, sources))
+
+    return jax.lax.fori_loop(0, sources[0].shape[1], add_line, total)
+
+
+def _forward(rows: jax.Array, indices: Corners, weights: Corners) -> tuple[jax.Array, Saved]:
+    return _blend(rows, indices, weights), (rows, indices, weights)
+
+
+def _backward(saved: Saved, cotangent: jax.Array) -> tuple[jax.Array, None, Corners]:
+    rows, indices, weights = saved
+    total = jax.lax.platform_dependent(
+        jnp.zeros_like(widen(rows)),
+        (cotangent, indices, weights),
+        cpu=_scatter_by_line,
+        default=_scatter,
+    )
+    dots = [dot.astype(weights[0].dtype) for dot in _dots(rows, indices, cotangent)]
+    return total.astype(rows.dtype), None, dots
+
+
+_blend.defvjp(_forward, _backward)

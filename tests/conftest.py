@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import jax
+import pytest
+
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_default_matmul_precision", "highest")
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=8, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("tfds"))
+
+
+@pytest.fixture
+def real_data():
+    if "FREQJAX_TEST_DATA" not in os.environ:
+        pytest.skip("set FREQJAX_TEST_DATA to a folder that holds camvid, voc and formats")
+    return Path(os.environ["FREQJAX_TEST_DATA"])
+
+
+@pytest.fixture
+def hub():
+    if not os.environ.get("FREQJAX_TEST_HUB"):
+        pytest.skip("set FREQJAX_TEST_HUB=1 to download weights from the Hugging Face hub")

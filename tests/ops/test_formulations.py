@@ -1,0 +1,126 @@
+"""Each platform's formulation against the authors' numbers and against the naive one."""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from freqjax import ops
+from tests import naive
+from tests.checks import Vector, assert_close, assert_same_function, normal, with_gradients
+
+pytestmark = pytest.mark.usefixtures("platform")
+few = settings(max_examples=4)
+sides, small = st.integers(1, 11), st.integers(1, 3)
+
+
+@pytest.mark.parametrize("name", ["carafe_k3_s1", "carafe_k5_s2_groups2"])
+@pytest.mark.parametrize(("padding", "prefix"), [("zeros", ""), ("reflect", "reflect/")])
+def test_carafe_matches_the_authors(name, padding, prefix):
+    vector = Vector(name)
+    size = vector.config["kernel_size"]
+    vector.check_op(lambda x, mask: ops.carafe(x, mask, kernel_size=size, padding=padding), prefix)
+
+
+@few
+@given(sides, sides, small, small, st.sampled_from([1, 3, 5]))
+@example(17, 9, 2, 1, 7)
+def test_carafe_follows_its_formula(height, width, scale, groups, size):
+    assert_same_function(
+        functools.partial(ops.carafe, kernel_size=size),
+        functools.partial(naive.carafe, kernel_size=size),
+        normal(0, 2, height, width, 3 * groups),
+        normal(1, 2, scale * height, scale * width, groups * size**2),
+    )
+
+
+def test_local_similarity_matches_the_authors():
+    Vector("local_similarity").check_op(
+        lambda x: jnp.delete(ops.local_similarity(x, dilation=2), 4, axis=-1)
+    )
+
+
+@few
+@given(sides, sides, st.sampled_from([1, 3, 5]), small)
+@example(10, 19, 5, 3)
+def test_local_similarity_follows_its_formula(height, width, window, dilation):
+    assert_same_function(
+        functools.partial(ops.local_similarity, window=window, dilation=dilation),
+        functools.partial(naive.local_similarity, window=window, dilation=dilation),
+        normal(0, 2, height, width, 5),
+        floor=1.0,  # The centre is constant, so a lone pixel has only rounding for a gradient.
+    )
+
+
+@few
+@given(sides, sides, small, st.sampled_from([0.3, 3.0, 30.0]))
+@example(7, 10, 3, 2.0)
+def test_resample_follows_its_formula(height, width, groups, reach):
+    x, offsets = normal(0, 2, height, width, 2 * groups), normal(1, 2, height, width, groups, 2)
+    assert_same_function(ops.resample, naive.resample, x, reach * offsets, floor=1.0)
+
+
+@pytest.mark.parametrize("name", ["4x4", "2x4_odd_channels", "nondivisible"])
+def test_global_shift_matches_the_authors_exactly(name):
+    vector = Vector(f"grc_shift_{name}")
+    options = {key: vector.config[key] for key in ("grid", "portion")}
+    vector.check_op(functools.partial(ops.global_shift, **options), tolerance=0)
+
+
+@given(
+    st.tuples(small, sides, sides, st.integers(1, 40)),
+    st.tuples(small, small),
+    st.sampled_from([0.5, 0.3, 1.0]),
+    st.sampled_from(["patches", "torus"]),
+)
+@example((1, 9, 7, 26), (2, 3), 0.5, "torus")
+@example((1, 2, 9, 32), (4, 4), 1.0, "patches")
+def test_global_shift_follows_its_formula_and_its_gradient_undoes_it(shape, grid, portion, wrap):
+    x, options = normal(0, *shape), {"grid": grid, "portion": portion, "wrap": wrap}
+    expected = naive.global_shift(x, **options)
+    shift = functools.partial(ops.global_shift, **options)
+    y, (gradient,) = with_gradients(shift, x, cotangent=expected)
+    np.testing.assert_array_equal(y, expected)
+    np.testing.assert_array_equal(gradient, x)
+
+
+@few
+@given(sides, sides)
+@example(8, 7)
+def test_max_pool_sends_the_gradient_to_the_first_of_equal_maxima(height, width):
+    assert_same_function(
+        ops.max_pool,
+        lambda x: nn.max_pool(x, (3, 3), (2, 2), [(1, 1), (1, 1)]),
+        normal(0, 2, height, width, 3).round(),
+    )
+
+
+X, KERNELS, OFFSETS = normal(0, 2, 6, 9, 8), normal(1, 2, 12, 18, 9), normal(2, 2, 6, 9, 2, 2)
+each_op = pytest.mark.parametrize(
+    ("op", "inputs"),
+    [
+        (functools.partial(ops.carafe, kernel_size=3), (X, KERNELS)),
+        (ops.local_similarity, (X,)),
+        (ops.resample, (X, OFFSETS)),
+        (functools.partial(ops.global_shift, grid=(2, 2)), (X,)),
+    ],
+    ids=["carafe", "local_similarity", "resample", "global_shift"],
+)
+
+
+@each_op
+def test_vmap_over_examples_equals_the_batch(op, inputs):
+    assert_same_function(jax.vmap(op), op, *inputs)
+
+
+@each_op
+def test_bfloat16_stays_bfloat16_and_close(op, inputs):
+    narrow = [jnp.asarray(x, jnp.bfloat16) for x in inputs]
+    results = with_gradients(op, *narrow)
+    assert {x.dtype.name for x in jax.tree.leaves(results)} == {"bfloat16"}
+    assert_close(results, with_gradients(op, *(x.astype(jnp.float32) for x in narrow)), 2e-2)
