@@ -1,0 +1,46 @@
+"""The feature pyramid (Lin et al., CVPR 2017), with a choice of fusion."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax.typing import Dtype
+
+from freqjax import ops
+from freqjax.errors import check_choice
+from freqjax.layers.conv import Conv
+from freqjax.layers.freqfusion import FreqFusion
+
+
+class FPN(nn.Module):
+    """Projects each level to one width and adds the coarser levels to it, from the top down.
+
+    Attributes:
+        features: Width of every output.
+        fusion: How a coarse level reaches the next: "nearest", "bilinear" or "freqfusion".
+        freqfusion: `FreqFusion`, or a `functools.partial` of it with other options.
+    """
+
+    features: int = 256
+    fusion: str = "freqfusion"
+    freqfusion: Callable[..., FreqFusion] = FreqFusion
+    dtype: Dtype | None = None
+    param_dtype: Dtype = jnp.float32
+
+    @nn.compact
+    def __call__(self, levels: Sequence[jax.Array]) -> list[jax.Array]:
+        """Maps [B, H, W, C], each half the size of the one before -> [B, H, W, features] each."""
+        check_choice("fusion", self.fusion, ("nearest", "bilinear", "freqfusion"))
+        types = {"dtype": self.dtype, "param_dtype": self.param_dtype}
+        conv = functools.partial(Conv, self.features, **types)
+        laterals = [conv(1, name=f"lateral_convs_{i}_conv")(x) for i, x in enumerate(levels)]
+        for i in reversed(range(len(levels) - 1)):
+            fine, coarse = laterals[i : i + 2]
+            if self.fusion == "freqfusion":
+                fine, coarse = self.freqfusion(name=f"alignment_{i}", **types)(fine, coarse)
+            else:
+                coarse = ops.resize(coarse, fine.shape[1:3], method=self.fusion)
+            laterals[i] = fine + coarse
+        return [conv(3, name=f"fpn_convs_{i}_conv")(x) for i, x in enumerate(laterals)]

@@ -1,0 +1,101 @@
+"""ResNet's residual blocks."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax.typing import Dtype
+
+from freqjax.errors import InputError
+from freqjax.layers.conv import Conv, he_normal
+from freqjax.layers.grc import GlobalReceptiveConv
+from freqjax.layers.norm import BatchNorm
+from freqjax.ops.shift import shifted_channels
+
+
+@dataclasses.dataclass(frozen=True)
+class Shift:
+    """The options of `ops.global_shift`."""
+
+    grid: Sequence[int] = (4, 4)
+    portion: float = 0.5
+    wrap: str = "patches"
+
+
+class ResidualBlock(nn.Module):
+    """A basic block (3x3, 3x3) or a bottleneck (1x1, 3x3, 1x1 to four times the width).
+
+    Attributes:
+        planes: Width inside the block.
+        stride: Stride of the first 3x3 convolution and of the shortcut.
+        dilations: Dilation of the first 3x3 convolution, and of a basic block's second.
+        shift: If given, `conv2` is a `GlobalReceptiveConv`.
+        frozen_norm: Freeze every BatchNorm.
+    """
+
+    planes: int
+    bottleneck: bool
+    stride: int = 1
+    dilations: tuple[int, int] = (1, 1)
+    shift: Shift | None = None
+    frozen_norm: bool = False
+    dtype: Dtype | None = None
+    param_dtype: Dtype = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
+        """[B, H, W, C] -> [B, ceil(H / stride), ceil(W / stride), planes or 4 * planes]."""
+        first, second = self.dilations
+        if self.bottleneck:
+            convs = [
+                self._conv("conv1", self.planes, 1),
+                self._conv("conv2", self.planes, 3, self.stride, first),
+                self._conv("conv3", 4 * self.planes, 1),
+            ]
+        else:
+            convs = [
+                self._conv("conv1", self.planes, 3, self.stride, first),
+                self._conv("conv2", self.planes, 3, 1, second),
+            ]
+        y = x
+        for number, conv in enumerate(convs[:-1], start=1):
+            y = nn.relu(self._norm(f"bn{number}")(conv(y), train=train))
+        # A zero scale starts each block as the identity.
+        y = self._norm(f"bn{len(convs)}", zero=not self.frozen_norm)(convs[-1](y), train=train)
+        if self.stride != 1 or x.shape[-1] != y.shape[-1]:
+            x = self._conv("downsample_0", y.shape[-1], 1, self.stride)(x)
+            x = self._norm("downsample_1")(x, train=train)
+        return nn.relu(x + y)
+
+    def _norm(self, name: str, zero: bool = False) -> BatchNorm:
+        init = nn.initializers.zeros if zero else nn.initializers.ones
+        return BatchNorm(self.frozen_norm, init, self.param_dtype, name=name)
+
+    def _conv(
+        self, name: str, features: int, size: int, stride: int = 1, dilation: int = 1
+    ) -> nn.Module:
+        common = {
+            "use_bias": False,
+            "kernel_init": he_normal,
+            "dtype": self.dtype,
+            "param_dtype": self.param_dtype,
+            "name": name,
+        }
+        if name != "conv2" or self.shift is None:
+            return Conv(features, size, stride, dilation, **common)
+        if shifted_channels(self.planes, self.shift.grid, self.shift.portion) == 0:
+            raise InputError(
+                f"GRC would move none of the {self.planes} channels of {self.name}: each patch of "
+                f"the grid {self.shift.grid} needs one. Use a smaller grid or a larger portion."
+            )
+        return GlobalReceptiveConv(
+            features,
+            (size, size),
+            strides=stride,
+            padding=dilation,
+            kernel_dilation=dilation,
+            **dataclasses.asdict(self.shift),
+            **common,
+        )

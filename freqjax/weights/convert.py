@@ -1,0 +1,74 @@
+"""From PyTorch's names and layouts to Flax's."""
+
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+
+from freqjax.errors import InputError
+
+_TORCH_LEAVES = {
+    "kernel": "weight",
+    "scale": "weight",
+    "mean": "running_mean",
+    "var": "running_var",
+}
+_CONSTANTS = ("hamming_lowpass", "hamming_highpass", "init_pos", "num_batches_tracked")
+_MAX_LISTED = 5
+
+
+def from_torch(
+    module: nn.Module, state_dict: Mapping[str, Any], *example_inputs: Any, **options: Any
+) -> dict[str, Any]:
+    """Builds a module's variables from a PyTorch state dict.
+
+    A key matches a variable if the two paths read the same with "_" for every separator, so
+    "layer1.0.conv1.weight" fills layer1_0/conv1/kernel. Constant buffers are skipped.
+
+    Args:
+        module: Any Linen module with convolution, dense and normalisation layers.
+        state_dict: NumPy arrays under PyTorch's names and in its layouts.
+        *example_inputs: Arguments of the module. Only their shapes and types are read.
+        **options: Keyword arguments of the module. `train` is False unless given.
+
+    Returns:
+        Variables as `module.init` would return them.
+
+    Raises:
+        InputError: If a variable is missing, a key is left over, or a shape differs.
+    """
+    if "train" in list(inspect.signature(module.__call__).parameters)[len(example_inputs) :]:
+        options.setdefault("train", False)
+    init = functools.partial(module.init, jax.random.key(0), **options)
+    wanted = traverse_util.flatten_dict(jax.eval_shape(init, *example_inputs))
+    keys = {key.replace(".", "_"): key for key in state_dict if not key.endswith(_CONSTANTS)}
+    variables, missing, misshapen = {}, [], []
+    for path, target in wanted.items():
+        name = ".".join([*path[1:-1], _TORCH_LEAVES.get(path[-1], path[-1])])
+        key = keys.pop(name.replace(".", "_"), None)
+        if key is None:
+            missing.append(name)
+            continue
+        array = np.asarray(state_dict[key])
+        if path[-1] == "kernel" and array.ndim > 1:  # [out, in, *window] -> [*window, in, out]
+            array = array.transpose(*range(2, array.ndim), 1, 0)
+        if array.shape != target.shape:
+            misshapen.append(f"{key} gives {list(array.shape)} for {list(target.shape)}")
+        variables[path] = jnp.asarray(array, target.dtype)
+    problems = {"missing": missing, "unused": list(keys.values()), "wrong shape": misshapen}
+    if any(problems.values()):
+        lines = [
+            f"  {len(names)} {kind}: {', '.join(names[:_MAX_LISTED])}"
+            + (", ..." if len(names) > _MAX_LISTED else "")
+            for kind, names in problems.items()
+            if names
+        ]
+        title = f"The weights do not fit this {type(module).__name__}; check its options."
+        raise InputError("\n".join([title, *lines]))
+    return traverse_util.unflatten_dict(variables)

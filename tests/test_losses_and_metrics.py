@@ -1,0 +1,67 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from freqjax import losses
+from freqjax.metrics import Confusion
+from tests.checks import assert_close, normal
+
+LOGITS = normal(0, 2, 5, 7, 4)
+seeds = st.integers(0, 2**16)
+
+
+def random_labels(seed, values=(0, 1, 2, 255)):
+    return np.random.default_rng(seed).choice(values, LOGITS.shape[:-1]).astype(np.uint8)
+
+
+@given(seeds)
+def test_cross_entropy_weighs_classes_and_counts_ignored_pixels_in_the_mean(seed):
+    labels, weights = random_labels(seed), np.array([0.5, 2, 1, 3])
+    safe = np.where(labels == 255, 0, labels)
+    each = optax.softmax_cross_entropy_with_integer_labels(LOGITS, safe) * weights[safe]
+    expected = np.where(labels == 255, 0, each).mean()
+    assert_close(losses.cross_entropy(LOGITS, labels, class_weights=weights), expected)
+
+
+@given(seeds)
+def test_dice_follows_its_formula(seed):
+    labels = random_labels(seed)
+    p, t = np.asarray(jax.nn.softmax(LOGITS))[labels != 255], labels[labels != 255]
+    scores = [(2 * p[t == k, k].sum() + 1) / (p[:, k].sum() + (t == k).sum() + 1) for k in set(t)]
+    assert_close(losses.dice(LOGITS, labels), 1 - np.mean(scores))
+
+
+@pytest.mark.parametrize("loss", [losses.cross_entropy, losses.dice])
+def test_edge_cases_of_a_loss(loss):
+    value, gradient = jax.value_and_grad(loss)(LOGITS, random_labels(0, [255]))
+    assert value == 0
+    assert not gradient.any()
+    labels = random_labels(0)
+    assert loss(100 * jax.nn.one_hot(labels, 4), labels) < 1e-6
+    assert loss(jnp.asarray(LOGITS, jnp.bfloat16), labels).dtype == jnp.float32
+    assert np.isnan(loss(LOGITS, random_labels(0, [0, 4])))
+    with pytest.raises(ValueError, match=r"ops\.resize"):
+        loss(LOGITS[:, :2], labels)
+
+
+@given(seeds)
+def test_merged_confusions_give_the_iou_of_the_whole(seed):
+    labels, predicted = random_labels(seed), random_labels(seed + 1, [0, 1, 2])
+    parts = [
+        Confusion.of(*pair, num_classes=4, ignore_label=255)
+        for pair in zip(labels, predicted, strict=True)
+    ]
+    total = sum(parts, Confusion.empty(4))
+    a, b = labels[labels != 255], predicted[labels != 255]
+    expected = [((a == k) & (b == k)).sum() / ((a == k) | (b == k)).sum() for k in range(3)]
+    np.testing.assert_allclose(total.iou(), [*expected, np.nan])
+    assert total.pixel_accuracy() == (a == b).mean()
+
+
+def test_confusion_refuses_labels_outside_the_classes():
+    with pytest.raises(ValueError, match="outside the classes 0 to 1"):
+        Confusion.of(np.array([0, 2]), np.array([0, 0]), num_classes=2, ignore_label=255)
