@@ -15,6 +15,12 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
         raise InputError(f"{name} is {value!r}; choose one of {listed}.")
 
 
+def check_local(name: str, path: object) -> None:
+    """Raises for a URL, which would otherwise become a local folder with an odd name."""
+    if "://" in str(path):
+        raise InputError(f"{name} must be a local or mounted folder, got {path}.")
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Returns " Did you mean X?" for the closest known word, or "" if none is close."""
     close = difflib.get_close_matches(word, list(known), n=1)

@@ -1,6 +1,7 @@
 """Frequency-aware feature fusion (Chen et al., TPAMI 2024)."""
 
 import functools
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -87,7 +88,7 @@ class FreqFusion(nn.Module):
         self._check_options()
         self._check_shapes(hr.shape, lr.shape)
 
-        types = {"dtype": dtype, "param_dtype": self.param_dtype}
+        types: dict[str, Any] = {"dtype": dtype, "param_dtype": self.param_dtype}
         compressor = functools.partial(Conv, self.compressed_channels, 1, **types)
         hr_code = compressor(name="hr_channel_compressor")(fine)
         lr_code = compressor(name="lr_channel_compressor")(coarse)

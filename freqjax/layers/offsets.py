@@ -1,6 +1,7 @@
 """FreqFusion's offset generator."""
 
 import functools
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -50,7 +51,7 @@ class OffsetGenerator(nn.Module):
 
     def _predict(self, x: jax.Array, features: int, norm: str, prefix: str) -> list[jax.Array]:
         """The direction and the logit of its scale, each [B, H, W, features]."""
-        types = {"dtype": self.dtype, "param_dtype": self.param_dtype}
+        types: dict[str, Any] = {"dtype": self.dtype, "param_dtype": self.param_dtype}
         if self.normalise:
             x = nn.GroupNorm(_norm_groups(x.shape[-1]), epsilon=1e-5, name=norm, **types)(x)
         cosines = ops.local_similarity(x, window=3, dilation=2)

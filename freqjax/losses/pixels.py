@@ -4,6 +4,8 @@ A label that is neither a class nor `ignore_label` makes the loss NaN, since a c
 cannot raise.
 """
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -17,7 +19,7 @@ def cross_entropy(
     labels: jax.Array,
     *,
     ignore_label: int = 255,
-    class_weights: ArrayLike | None = None,
+    class_weights: ArrayLike | Sequence[float] | None = None,
 ) -> jax.Array:
     """Softmax cross-entropy, averaged over all pixels.
 

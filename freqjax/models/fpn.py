@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -33,9 +34,9 @@ class FPN(nn.Module):
     def __call__(self, levels: Sequence[jax.Array]) -> list[jax.Array]:
         """Maps [B, H, W, C], each half the size of the one before -> [B, H, W, features] each."""
         check_choice("fusion", self.fusion, ("nearest", "bilinear", "freqfusion"))
-        types = {"dtype": self.dtype, "param_dtype": self.param_dtype}
+        types: dict[str, Any] = {"dtype": self.dtype, "param_dtype": self.param_dtype}
         conv = functools.partial(Conv, self.features, **types)
-        laterals = [conv(1, name=f"lateral_convs_{i}_conv")(x) for i, x in enumerate(levels)]
+        laterals = [conv(size=1, name=f"lateral_convs_{i}_conv")(x) for i, x in enumerate(levels)]
         for i in reversed(range(len(levels) - 1)):
             fine, coarse = laterals[i : i + 2]
             if self.fusion == "freqfusion":
@@ -43,4 +44,4 @@ class FPN(nn.Module):
             else:
                 coarse = ops.resize(coarse, fine.shape[1:3], method=self.fusion)
             laterals[i] = fine + coarse
-        return [conv(3, name=f"fpn_convs_{i}_conv")(x) for i, x in enumerate(laterals)]
+        return [conv(size=3, name=f"fpn_convs_{i}_conv")(x) for i, x in enumerate(laterals)]

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -76,7 +77,7 @@ class ResidualBlock(nn.Module):
     def _conv(
         self, name: str, features: int, size: int, stride: int = 1, dilation: int = 1
     ) -> nn.Module:
-        common = {
+        common: dict[str, Any] = {
             "use_bias": False,
             "kernel_init": he_normal,
             "dtype": self.dtype,

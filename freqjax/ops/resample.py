@@ -54,7 +54,8 @@ def _brackets(offset: jax.Array, axis: int) -> list[tuple[jax.Array, jax.Array]]
     origin = jax.lax.broadcasted_iota(jnp.int32, offset.shape, axis)
     offset = jnp.clip(offset, -size, size)
     whole = jnp.floor(offset)  # Split before adding the origin, which would round the fraction.
-    fraction = (offset - whole) * ((offset > -origin) & (offset < size - 1 - origin))
+    clamped = (offset <= -origin) | (offset >= size - 1 - origin)
+    fraction = jnp.where(clamped, 0, offset - whole)
     lower = origin + whole.astype(jnp.int32)
     return [
         (jnp.clip(lower, 0, size - 1), 1 - fraction),

@@ -13,6 +13,7 @@ gradients and none of them builds a k*k-fold copy of the features. TPUs get the 
 
 import functools
 
+import chex
 import jax
 
 from freqjax.ops import windows_fused, windows_tiled
@@ -22,6 +23,7 @@ Pair = tuple[jax.Array, jax.Array]
 
 @functools.partial(jax.jit, static_argnums=(0, 3))
 def _contract(name: str, first: jax.Array, second: jax.Array, dilation: int) -> jax.Array:
+    chex.assert_equal_shape_prefix([first, second], 1)
     return jax.lax.platform_dependent(
         first,
         second,

@@ -1,0 +1,52 @@
+"""The commands. Each imports JAX only once its arguments are read."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from freqjax.cli import process
+from freqjax.errors import InputError
+
+_COMMANDS = ("train", "eval")
+_OVERRIDE = "--config."
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs `freqjax COMMAND ...` and returns its exit status."""
+    parser = argparse.ArgumentParser(prog="freqjax", allow_abbrev=False)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in _COMMANDS:
+        module = importlib.import_module(f"freqjax.cli.{name}")
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    rest, overrides = _take_overrides(sys.argv[1:] if arguments is None else arguments)
+    options = parser.parse_args(rest)
+    process.set_up()
+    try:
+        options.run(options, overrides)
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _take_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Separates `--config.KEY=VALUE`, `--config.KEY VALUE` and a bare `--config.FLAG`."""
+    queue, rest, overrides = list(arguments), [], {}
+    while queue:
+        argument = queue.pop(0)
+        if not argument.startswith(_OVERRIDE):
+            rest.append(argument)
+            continue
+        key, equals, value = argument.removeprefix(_OVERRIDE).partition("=")
+        if not equals:
+            value = queue.pop(0) if queue and not queue[0].startswith("--") else "True"
+        overrides[key] = value
+    return rest, overrides

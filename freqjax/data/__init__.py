@@ -1,0 +1,1 @@
+"""On-disk formats as TFDS builders, transforms, and the Grain pipeline."""

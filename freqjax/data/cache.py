@@ -1,0 +1,117 @@
+"""Prepared TFDS copies of users' data, rebuilt when the files change."""
+
+import contextlib
+import dataclasses
+import fcntl
+import hashlib
+import io
+import logging
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import tensorflow_datasets as tfds
+from tensorflow_datasets.core.constants import get_default_data_dir
+
+from freqjax.errors import check_local
+
+SPLIT = "examples"  # Each of the user's splits is a data set of its own, with this one TFDS split.
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class Prepared:
+    """Random access to a prepared copy, which no other process removes while this object lives.
+
+    Attributes:
+        metadata: What the builder noted about the data.
+    """
+
+    metadata: Mapping[str, Any]
+    _records: Any
+    _lock: IO[str]
+
+    def __len__(self) -> int:
+        """The number of examples."""
+        return len(self._records)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        """One example, with its images still encoded."""
+        return self._records[index]
+
+    def __del__(self) -> None:
+        """Releases the copy."""
+        self._lock.close()
+
+
+def fingerprint(files: Iterable[Path]) -> str:
+    """Changes when a file is added, removed, renamed, replaced or written to."""
+    digest = hashlib.sha256()
+    for file in files:
+        status = file.stat()
+        facts = (str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        digest.update(ascii(facts).encode())
+    return digest.hexdigest()[:16]
+
+
+def prepare(
+    make_builder: Callable[..., tfds.core.DatasetBuilder], origin: str, version: str, cache_dir: str
+) -> Prepared:
+    """Opens the prepared copy of some data, building it first if need be.
+
+    Args:
+        make_builder: A builder class, or a partial of one.
+        origin: Names the data. Unused copies with this origin and another version are removed.
+        version: Names its content.
+        cache_dir: Where copies are kept; "" for TFDS's own directory.
+    """
+    cache_dir = cache_dir or str(get_default_data_dir())
+    check_local("data.cache_dir", cache_dir)
+    root = Path(cache_dir).expanduser()
+    home = root / "freqjax" / hashlib.sha256(ascii(origin).encode()).hexdigest()[:16]
+    (home / version).mkdir(parents=True, exist_ok=True)
+    with (home / "building.lock").open("w") as building:
+        fcntl.flock(building, fcntl.LOCK_EX)
+        lock = (home / f"{version}.lock").open("w")
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        with _quiet_tfds():
+            builder = make_builder(data_dir=home / version, file_format="array_record")
+            is_new = not builder.is_prepared()
+        if is_new:
+            _log.info("Preparing %s in %s", origin, home)
+            with _quiet_tfds():
+                config = tfds.download.DownloadConfig(try_download_gcs=False)
+                builder.download_and_prepare(download_config=config)
+            _remove_unused(home)
+    encoded = {
+        name: tfds.decode.SkipDecoding()
+        for name, feature in builder.info.features.items()
+        if isinstance(feature, tfds.features.Image)
+    }
+    return Prepared(builder.info.metadata, builder.as_data_source(SPLIT, decoders=encoded), lock)
+
+
+@contextlib.contextmanager
+def _quiet_tfds() -> Iterator[None]:
+    """TFDS announces a download though there is none, and warns that a new copy is empty."""
+    logger = logging.getLogger("absl")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    tfds.disable_progress_bar()
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logger.setLevel(level)
+        tfds.enable_progress_bar()
+
+
+def _remove_unused(home: Path) -> None:
+    for copy in [path for path in home.iterdir() if path.is_dir()]:
+        lock_path = copy.with_suffix(".lock")
+        with lock_path.open("w") as lock, contextlib.suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(copy)
+            lock_path.unlink()

@@ -1,0 +1,73 @@
+"""The training state, and the one compiled function that advances it."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from freqjax.engine.mesh import batch_sharding, with_shardings
+from freqjax.engine.task import Task, Tree
+
+
+class State(NamedTuple):
+    """The model's variables and the optimiser's state."""
+
+    variables: Tree
+    optimizer: Tree
+
+
+class Trainer:
+    """Makes and advances a `State` that is sharded over a mesh.
+
+    Attributes:
+        shapes: The state's shapes, types and shardings.
+        step: `(state, batch, index) -> (state, scalars)`, compiled. It donates `state`. `index`
+            counts the calls since the run began, and with the seed fixes the step's randomness.
+    """
+
+    def __init__(
+        self, task: Task, optimizer: optax.GradientTransformation, mesh: Mesh, seed: int
+    ) -> None:
+        """Traces shapes only; nothing is allocated or compiled yet."""
+        self._task, self._optimizer, self._seed = task, optimizer, seed
+        variables = jax.eval_shape(self._fresh_variables)
+        slots = jax.eval_shape(optimizer.init, variables["params"])
+        self.shapes: State = with_shardings(State(variables, slots), mesh)
+        self._shardings = jax.tree.map(lambda array: array.sharding, self.shapes)
+        replicated = NamedSharding(mesh, PartitionSpec())
+        self.step = jax.jit(
+            self._step,
+            in_shardings=(self._shardings, batch_sharding(mesh), replicated),
+            out_shardings=(self._shardings, replicated),
+            donate_argnums=0,
+        )
+
+    def initial_state(self) -> State:
+        """Random variables with the task's pretrained parts put in, and a fresh optimiser."""
+        # This runs once, and optimising its random generators takes the CPU compiler ten seconds.
+        hasty = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
+        variables = jax.jit(
+            self._fresh_variables, out_shardings=self._shardings.variables, compiler_options=hasty
+        )()
+        variables = jax.device_put(self._task.load_pretrained(variables), self._shardings.variables)
+        init = jax.jit(self._optimizer.init, out_shardings=self._shardings.optimizer)
+        return State(variables, init(variables["params"]))
+
+    def _fresh_variables(self) -> Tree:
+        return self._task.init(jax.random.fold_in(jax.random.key(self._seed), 0))
+
+    def _step(self, state: State, batch: Tree, index: int) -> tuple[State, dict[str, jax.Array]]:
+        key = jax.random.fold_in(jax.random.key(self._seed), index + 1)
+        params = state.variables["params"]
+
+        def objective(params: Tree) -> tuple[jax.Array, tuple[Tree, Tree]]:
+            terms, changed = self._task.loss({**state.variables, "params": params}, batch, key)
+            return jnp.asarray(sum(terms.values())), (terms, changed)
+
+        (loss, (terms, changed)), gradients = jax.value_and_grad(objective, has_aux=True)(params)
+        updates, slots = self._optimizer.update(gradients, state.optimizer, params)
+        variables = {**state.variables, **changed, "params": optax.apply_updates(params, updates)}
+        scalars = {"loss": loss, **terms, "gradient_norm": optax.tree.norm(gradients)}
+        return State(variables, slots), scalars

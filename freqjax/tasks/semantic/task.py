@@ -1,0 +1,208 @@
+"""Semantic segmentation as the engine and the commands see it."""
+
+import dataclasses
+import logging
+from collections.abc import Generator
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from ml_collections import ConfigDict
+from PIL import Image
+
+from freqjax import losses, ops, weights
+from freqjax.data import colour, pipeline
+from freqjax.data.geometry import Augmentation
+from freqjax.data.semantic import VOID, SemanticSplit
+from freqjax.errors import InputError
+from freqjax.metrics import Confusion
+from freqjax.settings import Schema
+from freqjax.tasks.semantic import report, schema
+from freqjax.tasks.semantic.network import make_backbone, make_segmenter
+from freqjax.tasks.semantic.predictor import Predictor
+from freqjax.tasks.semantic.views import Protocol
+
+Variables = dict[str, Any]
+
+_PICTURED = 6
+_log = logging.getLogger(__name__)
+
+
+class SemanticTask:
+    """Implements `engine.Task`. Data is opened only when it is needed."""
+
+    SCHEMA: ClassVar[Schema] = schema.SCHEMA
+    main_metric = "miou"
+    table = staticmethod(report.table)
+
+    def __init__(self, config: ConfigDict, class_names: tuple[str, ...]) -> None:
+        """A task whose classes are known, as they are from a checkpoint."""
+        self.config, self.class_names = config, class_names
+        self.model = make_segmenter(config.model, len(class_names))
+        self._backbone = make_backbone(config.model)
+        self._protocol = Protocol.of(config)
+        self.class_weights = config.loss.class_weights or (1.0,) * len(class_names)
+        self._splits: dict[str, SemanticSplit] = {}
+        if len(self.class_weights) != len(class_names):
+            raise InputError(
+                f"loss.class_weights has {len(self.class_weights)} entries for "
+                f"{len(class_names)} classes."
+            )
+        if not config.loss.cross_entropy and not config.loss.dice:
+            raise InputError("loss.cross_entropy and loss.dice are both 0; raise one.")
+
+    @classmethod
+    def for_training(cls, config: ConfigDict) -> Self:
+        """Takes the classes from the data, and checks the training and validation splits."""
+        data = _open(config.data, config.data.train_split)
+        pixels = data.class_pixels()
+        names = config.data.class_names or data.listed_classes
+        names = names or tuple(map(str, range(max(pixels, default=0) + 1)))
+        data.check_labels(len(names))
+        if len(pixels) < 2:
+            raise InputError(
+                f"The training masks hold one class only, apart from data.ignore_label="
+                f"{config.data.ignore_label}. If that value is the foreground, save it as 1."
+            )
+        if len(names) > schema.MAX_CLASSES:
+            raise InputError(
+                f"The data has {len(names)} classes, over the limit of {schema.MAX_CLASSES}. If "
+                f"{len(names) - 1} marks unlabelled pixels, set data.ignore_label to it."
+            )
+        task = cls(config, names)
+        task._splits[config.data.train_split] = data
+        task._balance(pixels)
+        if config.data.val_split:
+            task.data(config.data.val_split)
+        _log.info("%d training images, %d classes", len(data), len(names))
+        return task
+
+    def init(self, key: jax.Array) -> Variables:
+        """Random variables."""
+        images = jnp.zeros((1, *self.config.augment.crop_size, 3))
+        return dict(self.model.init(key, images, train=False))
+
+    def load_pretrained(self, variables: Variables) -> Variables:
+        """Puts in the backbone's weights, if the config names any."""
+        source = self.config.model.backbone.weights
+        if not source:
+            _log.info("model.backbone.weights is empty, so the backbone starts at random")
+            return variables
+        loaded = weights.pretrained_resnet(self._backbone, source)
+        _log.info("Loaded the backbone from %s", source)
+        return {name: {**tree, "backbone": loaded[name]} for name, tree in variables.items()}
+
+    def role(self, path: tuple[str, ...]) -> str:
+        """Whether a parameter is "frozen", or trained as "backbone" or as "head"."""
+        if path[0] != "backbone":
+            return "head"
+        return "frozen" if self._backbone.is_frozen(path[1:]) else "backbone"
+
+    def batches(self, batch_size: int, start: int) -> Generator[dict[str, np.ndarray], None, None]:
+        """Augmented training batches, from position `start` of the stream."""
+        return pipeline.training_batches(
+            self.data(self.config.data.train_split),
+            Augmentation(**self.config.augment),
+            seed=self.config.seed,
+            batch_size=batch_size,
+            start=start,
+        )
+
+    def loss(
+        self, variables: Variables, batch: dict[str, jax.Array], key: jax.Array
+    ) -> tuple[dict[str, jax.Array], Variables]:
+        """The weighted terms of each head, at the labels' size, and the new statistics."""
+        images, labels, options = batch["image"], batch["labels"], self.config.loss
+        if "jitter" in batch:
+            images = colour.apply_jitter(images, batch["jitter"])
+        outputs, changed = self.model.apply(
+            variables,
+            colour.normalise(images, batch["extent"]),
+            train=True,
+            rngs={"dropout": key},
+            mutable=["batch_stats"],
+        )
+        terms = {}
+        for name, coarse in outputs.items():
+            prefix, weight = ("", 1.0) if name == "logits" else ("aux_", options.aux)
+            logits = ops.resize(coarse, labels.shape[1:])
+            if options.cross_entropy:
+                term = losses.cross_entropy(
+                    logits, labels, ignore_label=VOID, class_weights=self.class_weights
+                )
+                terms[f"{prefix}cross_entropy"] = weight * options.cross_entropy * term
+            if options.dice:
+                term = losses.dice(logits, labels, ignore_label=VOID)
+                terms[f"{prefix}dice"] = weight * options.dice * term
+        return terms, dict(changed)
+
+    def validate(self, variables: Variables, mesh: Mesh) -> dict[str, float]:
+        """The scalar scores on the validation split, if there is one."""
+        if not self.config.data.val_split:
+            return {}
+        scores = self.evaluate(variables, mesh, self.config.data.val_split)
+        return {name: value for name, value in scores.items() if isinstance(value, float)}
+
+    def predictor(self, variables: Variables, mesh: Mesh) -> Predictor:
+        """A callable from images to labels."""
+        return Predictor(self.model, variables, self.config, self.class_names, mesh)
+
+    def evaluate(self, variables: Variables, mesh: Mesh, split: str) -> dict[str, Any]:
+        """Scores each example of a split once, at its original resolution."""
+        examples = pipeline.each_example(self.data(split))
+        stream = self.predictor(variables, mesh).stream((e.image, e.labels) for e in examples)
+        num_classes = len(self.class_names)
+        confusion, count = Confusion.empty(num_classes), 0
+        for labels, predicted in stream:
+            confusion += Confusion.of(labels, predicted, num_classes=num_classes, ignore_label=VOID)
+            count += 1
+        void_class = self.config.data.ignore_label - self.config.data.reduce_zero_label
+        return {
+            "num_examples": count,
+            **report.summarise(confusion, self.class_names, void_class),
+            "protocol": dataclasses.asdict(self._protocol),
+        }
+
+    def picture(self, variables: Variables, mesh: Mesh, split: str) -> Image.Image:
+        """A few evenly spaced examples beside their labels and predictions."""
+        data = self.data(split)
+        chosen = np.linspace(0, len(data) - 1, min(_PICTURED, len(data))).astype(int)
+        examples = [data[int(index)] for index in chosen]
+        predictions = self.predictor(variables, mesh)([example.image for example in examples])
+        return report.picture(examples, predictions, self.class_names)
+
+    def data(self, name: str) -> SemanticSplit:
+        """A split, prepared and checked against the classes."""
+        if name not in self._splits:
+            data = _open(self.config.data, name)
+            listed = self.config.data.class_names or data.listed_classes
+            if listed and listed != self.class_names:
+                raise InputError(
+                    f"The model knows the classes {self.class_names}, but the data lists {listed}. "
+                    "Mend classes.txt or, if the indices do agree, set data.class_names."
+                )
+            data.check_labels(len(self.class_names))
+            self._splits[name] = data
+        return self._splits[name]
+
+    def _balance(self, pixels: dict[int, int]) -> None:
+        """Scales each class's weight by share ** -class_balance, to a mean of 1 over pixels."""
+        power = self.config.loss.class_balance
+        shares = {label: count / sum(pixels.values()) for label, count in pixels.items()}
+        mean = sum(share ** (1 - power) for share in shares.values())
+        self.class_weights = tuple(
+            weight * shares.get(label, 1.0) ** -power / mean
+            for label, weight in enumerate(self.class_weights)
+        )
+
+
+def _open(options: ConfigDict, split: str) -> SemanticSplit:
+    return SemanticSplit(
+        options.path,
+        split,
+        cache_dir=options.cache_dir,
+        ignore_label=options.ignore_label,
+        reduce_zero_label=options.reduce_zero_label,
+    )

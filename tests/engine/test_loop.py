@@ -1,0 +1,144 @@
+"""The engine, driven by a regression task that has nothing to do with images."""
+
+import itertools
+import json
+import logging
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from freqjax import engine
+from freqjax.config import make_config
+from freqjax.engine.optimizer import make_optimizer
+from freqjax.engine.step import Trainer
+from tests.checks import assert_close, normal
+
+
+class Regression:
+    class_names = ("only",)
+    main_metric = "score"
+
+    def __init__(self, noise=0.1, scores=(), stop_at=None, nan_at=None):
+        self.noise, self.scores, self.stop_at, self.nan_at = noise, list(scores), stop_at, nan_at
+
+    def init(self, key):
+        return {"params": {"w": jax.random.normal(key, (128, 256))}, "counts": {"n": jnp.zeros(())}}
+
+    def load_pretrained(self, variables):
+        return variables
+
+    def role(self, path):
+        return "head"
+
+    def batches(self, batch_size, start):
+        for first in itertools.count(start, batch_size):
+            if first == self.stop_at:
+                raise KeyboardInterrupt
+            batch = np.stack([normal(n, 128) for n in range(first, first + batch_size)])
+            yield batch * np.nan if first == self.nan_at else batch
+
+    def loss(self, variables, batch, key):
+        error = batch @ variables["params"]["w"] + self.noise * jax.random.normal(key, (256,))
+        return {"squares": jnp.mean(error**2)}, {"counts": {"n": variables["counts"]["n"] + 1}}
+
+    def validate(self, variables, mesh):
+        return {"score": self.scores.pop(0)} if self.scores else {}
+
+
+def prepare(**options):
+    defaults = {"steps": 6, "batch_size": 8, "log_every": 1, "checkpoint_every": 2, "eval_every": 0}
+    config = make_config({"task": "semantic", "train": defaults | options})
+    mesh = engine.make_mesh(config.train.fsdp)
+    return config, engine.Plan.of(config, mesh), mesh
+
+
+def train(workdir, task, **options):
+    config, plan, mesh = prepare(**options)
+    checkpoints = engine.Checkpoints(workdir)
+    engine.train(task, config, plan, mesh, checkpoints)
+    shapes = engine.with_shardings(jax.eval_shape(task.init, jax.random.key(0)), mesh)
+    return jax.device_get(checkpoints.read(plan.steps, "variables", shapes))
+
+
+def logged(workdir, name):
+    records = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
+    return [(record["step"], record[name]) for record in records if name in record]
+
+
+@pytest.mark.parametrize("accumulate", [1, 2])
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, caplog, monkeypatch, accumulate):
+    monkeypatch.setattr(logging.getLogger("freqjax"), "propagate", True)
+    caplog.set_level(logging.INFO, "freqjax")
+    unbroken = train(tmp_path / "a", Regression(), accumulate=accumulate)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "b", Regression(stop_at=3 * 8), accumulate=accumulate)
+    with (tmp_path / "b/metrics.jsonl").open("a") as file:
+        file.write('{"step": 4, "lo')
+    chex.assert_trees_all_equal(
+        train(tmp_path / "b", Regression(), accumulate=accumulate), unbroken
+    )
+    assert "Resuming from step 2" in caplog.text
+    assert unbroken["counts"]["n"] == 6 * accumulate
+    assert logged(tmp_path / "b", "loss") == logged(tmp_path / "a", "loss")
+    assert [step for step, _ in logged(tmp_path / "b", "loss")] == [1, 2, 3, 4, 5, 6]
+    assert list((tmp_path / "b/tensorboard").glob("events.out.tfevents.*"))
+
+
+@pytest.mark.parametrize("options", [{"fsdp": 2}, {"fsdp": 4, "accumulate": 2}])
+def test_sharding_and_accumulation_do_not_change_the_result(tmp_path, options):
+    plain = train(tmp_path / "a", Regression(noise=0))
+    assert_close(
+        train(tmp_path / "b", Regression(noise=0), **options)["params"], plain["params"], 1e-6
+    )
+    assert_close(logged(tmp_path / "b", "loss"), logged(tmp_path / "a", "loss"))
+
+
+def test_the_step_shards_and_donates_its_state():
+    config, plan, mesh = prepare(fsdp=2)
+    task = Regression()
+    trainer = Trainer(task, make_optimizer(config.optimizer, plan, task.role), mesh, seed=0)
+    before = trainer.initial_state()
+    after, _ = trainer.step(before, next(task.batches(8, 0)), 0)
+    matrices = [x for x in jax.tree.leaves(after) if x.ndim == 2]
+    assert [x.addressable_shards[0].data.shape for x in matrices] == [(128, 128)] * 2
+    assert before.variables["params"]["w"].is_deleted()
+
+
+def test_the_best_checkpoint_survives_worse_scores_and_a_resume(tmp_path):
+    train(tmp_path, Regression(scores=[0.2, 0.9, 0.5]), eval_every=2)
+    train(tmp_path, Regression(scores=[0.7]), eval_every=2, steps=8)
+    checkpoints = engine.Checkpoints(tmp_path)
+    best = checkpoints.read_info("best")
+    assert (best.step, best.score, best.class_names, best.format_version) == (4, 0.9, ("only",), 1)
+    assert checkpoints.read_info(4) == best
+    assert checkpoints.read_info().step == 8
+    assert logged(tmp_path, "val/score") == [(2, 0.2), (4, 0.9), (6, 0.5), (8, 0.7)]
+    with pytest.raises(ValueError, match=r"no step 2.*\[4, 6, 8\]"):
+        checkpoints.read_info(2)
+
+
+def test_an_interrupted_last_validation_is_made_up(tmp_path):
+    train(tmp_path, Regression())
+    for score in (0.3, 0.4):
+        train(tmp_path, Regression(scores=[score]))
+    assert logged(tmp_path, "val/score") == [(6, 0.3)]
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_before_it_is_saved(tmp_path):
+    with pytest.raises(ValueError, match=r"step 4: .*squares"):
+        train(tmp_path, Regression(nan_at=3 * 8), log_every=100)
+    assert engine.Checkpoints(tmp_path).steps() == [2]
+
+
+def test_newer_and_damaged_checkpoints_are_named(tmp_path):
+    train(tmp_path, Regression(), steps=1)
+    record = tmp_path / "checkpoints/latest/1/info/metadata"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 99}))
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
+        engine.Checkpoints(tmp_path).read_info()
+    record.write_text("{")
+    with pytest.raises(ValueError, match=r"Cannot read the checkpoint .*latest/1"):
+        engine.Checkpoints(tmp_path).read_info()
