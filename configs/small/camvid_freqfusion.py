@@ -22,5 +22,5 @@ def get_config() -> ConfigDict:
 
     config.loss.update(dice=1.0, class_balance=0.25)
     config.optimizer.update(name="adamw", learning_rate=2e-3, weight_decay=0.01, warmup_steps=40)
-    config.train.update(steps=1100, batch_size=8, eval_every=400)
+    config.train.update(steps=1000, batch_size=8, eval_every=500)
     return config

@@ -4,6 +4,7 @@ import ctypes
 import importlib.util
 import logging
 import platform
+import sys
 
 import tqdm
 
@@ -13,6 +14,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc
 class _AboveTheBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         tqdm.tqdm.write(self.format(record))
+        sys.stdout.flush()
 
 
 def set_up() -> None:

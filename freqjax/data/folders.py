@@ -45,7 +45,7 @@ def read_class_names(root: Path) -> tuple[str, ...]:
 
 def _split_folders(root: Path, split: str) -> tuple[Path, Path]:
     if not root.is_dir():
-        raise InputError(f"The data folder {root} does not exist; check data.path.")
+        raise InputError(f"The data folder {root} does not exist; check data.path or --data.")
     layouts = [(root / "images" / split, root / name / split) for name in _MASK_FOLDERS]
     layouts += [(root / split / "images", root / split / name) for name in _MASK_FOLDERS]
     found = [(images, masks) for images, masks in layouts if images.is_dir() and masks.is_dir()]

@@ -11,7 +11,7 @@ from flax.typing import Dtype
 from freqjax import ops
 from freqjax.errors import InputError, check_choice
 from freqjax.layers.conv import Conv, apply_together
-from freqjax.ops.maps import widen
+from freqjax.ops.maps import on_any_mesh, widen
 
 
 class OffsetGenerator(nn.Module):
@@ -73,6 +73,7 @@ def _norm_groups(channels: int) -> int:
     return groups
 
 
+@on_any_mesh
 def _pixel_shuffle(x: jax.Array) -> jax.Array:
     """[B, H, W, 4C] -> [B, 2H, 2W, C], with out[2y + a, 2x + b, c] = x[y, x, 4c + 2a + b]."""
     batch, height, width, channels = x.shape

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 
 from freqjax.errors import InputError, check_choice
 from freqjax.ops import windows
-from freqjax.ops.maps import as_batch
+from freqjax.ops.maps import as_batch, on_any_mesh
 
 _PAD_MODES = {"zeros": "constant", "reflect": "reflect"}
 
 
+@on_any_mesh
 @functools.partial(jax.jit, static_argnames=("kernel_size", "padding"))
 def carafe(
     x: jax.Array, kernels: jax.Array, *, kernel_size: int, padding: str = "zeros"

@@ -2,7 +2,10 @@
 
 import jax
 
+from freqjax.ops.maps import on_any_mesh
 
+
+@on_any_mesh
 def conv2d(x: jax.Array, kernel: jax.Array, *, stride: int = 1, dilation: int = 1) -> jax.Array:
     """[B, H, W, C], [k, k, C, F] -> [B, ceil(H / stride), ceil(W / stride), F], for odd k."""
     size = kernel.shape[0]

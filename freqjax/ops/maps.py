@@ -1,11 +1,16 @@
 """Conventions that every op on feature maps shares."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any, ParamSpec
 
 import jax
 import jax.numpy as jnp
 
 from freqjax.errors import InputError
+
+Arguments = ParamSpec("Arguments")
 
 
 def as_batch(x: jax.Array, name: str) -> jax.Array:
@@ -15,6 +20,26 @@ def as_batch(x: jax.Array, name: str) -> jax.Array:
             f"{name} must be a floating array [..., H, W, C], got {x.dtype}{list(x.shape)}."
         )
     return x.reshape(math.prod(x.shape[:-3]), *x.shape[-3:])
+
+
+def on_any_mesh(op: Callable[Arguments, jax.Array]) -> Callable[Arguments, jax.Array]:
+    """Lets an op run under explicit sharding, the default of `jax.make_mesh`.
+
+    Those rules reject some reshapes and gradients, so the compiler shards the op's inside, and the result
+    is sharded as its first argument `x` is.
+    """
+
+    @functools.wraps(op)
+    def call(*args: Any, **kwargs: Any) -> jax.Array:
+        sharding = jax.typeof(args[0] if args else kwargs["x"]).sharding
+        if not sharding.mesh.explicit_axes:
+            return op(*args, **kwargs)
+        with jax.sharding.use_abstract_mesh(sharding.mesh):
+            return jax.sharding.auto_axes(
+                lambda args, arrays: op(*args, **kwargs | arrays), out_sharding=sharding.spec
+            )(args, {key: value for key, value in kwargs.items() if hasattr(value, "shape")})
+
+    return call
 
 
 def widen(x: jax.Array) -> jax.Array:

@@ -6,17 +6,18 @@ import jax
 import jax.numpy as jnp
 
 from freqjax.ops.fusion import isolated
+from freqjax.ops.maps import on_any_mesh
 
 Saved = tuple[jax.Array, jax.Array]
 
 
-@jax.custom_vjp
+@on_any_mesh
 def max_pool(x: jax.Array) -> jax.Array:
     """3 x 3 maximum at stride 2, padded by 1: [B, H, W, C] -> [B, ceil(H/2), ceil(W/2), C].
 
     As in PyTorch, the gradient goes to the first maximum of each window.
     """
-    return _pool(x)
+    return _differentiable_pool(x)
 
 
 def _pool(x: jax.Array) -> jax.Array:
@@ -24,8 +25,11 @@ def _pool(x: jax.Array) -> jax.Array:
     return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), border)
 
 
+_differentiable_pool = jax.custom_vjp(_pool)
+
+
 def _forward(x: jax.Array) -> tuple[jax.Array, Saved]:
-    pooled = max_pool(x)
+    pooled = _differentiable_pool(x)
     return pooled, (x, pooled)
 
 
@@ -63,4 +67,4 @@ def _route_by_slices(x: jax.Array, pooled: jax.Array, cotangent: jax.Array) -> j
     return gradient.reshape(batch, 2 * down, 2 * across, channels)[:, :height, :width]
 
 
-max_pool.defvjp(_forward, _backward)
+_differentiable_pool.defvjp(_forward, _backward)

@@ -9,12 +9,13 @@ import jax.numpy as jnp
 
 from freqjax.errors import InputError
 from freqjax.ops.fusion import isolated, sum_together
-from freqjax.ops.maps import as_batch, widen
+from freqjax.ops.maps import as_batch, on_any_mesh, widen
 
 Corners = list[jax.Array]  # One [B, H, W*G] array for each of the four pixels that are blended.
 Saved = tuple[jax.Array, Corners, Corners]
 
 
+@on_any_mesh
 @jax.jit
 def resample(x: jax.Array, offsets: jax.Array) -> jax.Array:
     """Reads each block of C/G consecutive channels at its own displaced position.

@@ -4,14 +4,17 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
+from numbers import Integral
 
 import jax
 import jax.numpy as jnp
 
 from freqjax.errors import InputError, check_choice
 from freqjax.ops.fusion import isolated
+from freqjax.ops.maps import on_any_mesh
 
 
+@on_any_mesh
 def global_shift(
     x: jax.Array, *, grid: Sequence[int] = (4, 4), portion: float = 0.5, wrap: str = "patches"
 ) -> jax.Array:
@@ -45,7 +48,7 @@ def global_shift(
 def shifted_channels(channels: int, grid: Sequence[int], portion: float) -> int:
     """How many of `channels` the shift moves."""
     is_pair = isinstance(grid, Sequence) and len(grid) == 2
-    if not is_pair or not all(isinstance(side, int) and side > 0 for side in grid):
+    if not is_pair or not all(isinstance(side, Integral) and side > 0 for side in grid):
         raise InputError(f"grid must be two positive integers (rows, columns), got {grid!r}.")
     if not 0 <= portion <= 1:
         raise InputError(f"portion must lie between 0 and 1, got {portion}.")

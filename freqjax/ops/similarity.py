@@ -7,11 +7,12 @@ import jax.numpy as jnp
 
 from freqjax.errors import InputError
 from freqjax.ops import windows
-from freqjax.ops.maps import as_batch, widen
+from freqjax.ops.maps import as_batch, on_any_mesh, widen
 
 _NORM_FLOOR = 1e-8
 
 
+@on_any_mesh
 @functools.partial(jax.jit, static_argnames=("window", "dilation"))
 def local_similarity(x: jax.Array, *, window: int = 3, dilation: int = 1) -> jax.Array:
     """Cosine of each pixel with every pixel of the window around it.

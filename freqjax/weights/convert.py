@@ -1,6 +1,5 @@
 """From PyTorch's names and layouts to Flax's."""
 
-import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -34,7 +33,7 @@ def from_torch(
     Args:
         module: Any Linen module with convolution, dense and normalisation layers.
         state_dict: NumPy arrays under PyTorch's names and in its layouts.
-        *example_inputs: Arguments of the module. Only their shapes and types are read.
+        *example_inputs: Arguments of the module. Of arrays, only shapes and types are read.
         **options: Keyword arguments of the module. `train` is False unless given.
 
     Returns:
@@ -45,8 +44,14 @@ def from_torch(
     """
     if "train" in list(inspect.signature(module.__call__).parameters)[len(example_inputs) :]:
         options.setdefault("train", False)
-    init = functools.partial(module.init, jax.random.key(0), **options)
-    wanted = traverse_util.flatten_dict(jax.eval_shape(init, *example_inputs))
+
+    def init() -> Any:
+        inputs = jax.tree.map(
+            lambda x: jnp.zeros_like(x) if hasattr(x, "shape") else x, example_inputs
+        )
+        return module.init(jax.random.key(0), *inputs, **options)
+
+    wanted = traverse_util.flatten_dict(jax.eval_shape(init))
     keys = {key.replace(".", "_"): key for key in state_dict if not key.endswith(_CONSTANTS)}
     variables, missing, misshapen = {}, [], []
     for path, target in wanted.items():

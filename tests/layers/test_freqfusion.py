@@ -108,6 +108,18 @@ def test_vmap_over_examples_equals_the_batch():
     assert_same_function(each, SMALL.apply, random_variables(SMALL, HR, LR), HR, LR)
 
 
+def test_works_on_the_explicit_mesh_that_jax_makes_by_default():
+    def loss(variables, hr, lr):
+        fused = sum(x[..., :4] for x in SMALL.apply(variables, hr, lr))
+        return ops.max_pool(ops.global_shift(fused, grid=(1, 2))).sum()
+
+    gradient, variables = jax.jit(jax.grad(loss)), random_variables(SMALL, HR, LR)
+    expected = gradient(variables, HR, LR)
+    with jax.set_mesh(jax.make_mesh((2,), ("data",), devices=jax.devices("cpu")[:2])):
+        actual = gradient(variables, *jax.device_put((HR, LR), jax.P("data")))
+    assert_close(actual, expected, 1e-4)
+
+
 def test_bfloat16_computes_in_bfloat16_and_keeps_float32_parameters():
     variables = random_variables(SMALL, HR, LR)
     outputs, (gradients, *_) = with_gradients(
