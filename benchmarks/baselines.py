@@ -4,6 +4,7 @@
 ones that `torch.compile` does best on, for channels-last memory.
 """
 
+import functools
 import itertools
 
 import torch
@@ -58,7 +59,7 @@ class Usual:
 
 
 class Fusable(Usual):
-    """Sums of shifted slices, which Inductor turns into single loops."""
+    """Sums of shifted slices and of gathers, which Inductor turns into single loops."""
 
     @staticmethod
     def carafe(x: Tensor, kernels: Tensor) -> Tensor:
@@ -75,6 +76,30 @@ class Fusable(Usual):
         """Normalises once, then takes nine dot products."""
         views = _neighbours(functional.normalize(x, dim=1, eps=1e-8), 3, 2)
         return torch.stack([(view * views[4]).sum(-1) for view in views], -1).permute(0, 3, 1, 2)
+
+    @staticmethod
+    def resample(x: Tensor, offsets: Tensor) -> Tensor:
+        """Four gathers of channel rows. A compiled `grid_sample` is slower than the eager one."""
+        batch, channels, height, width = x.shape
+        shifts = offsets.float().permute(0, 2, 3, 1).unflatten(-1, (-1, 2))
+        groups, count = shifts.shape[3], functools.partial(torch.arange, device=x.device)
+        xs = (shifts[..., 0] + count(width)[:, None]).clamp(0, width - 1)
+        ys = (shifts[..., 1] + count(height)[:, None, None]).clamp(0, height - 1)
+        left, top = xs.detach().floor(), ys.detach().floor()
+        rows = x.permute(0, 2, 3, 1).reshape(-1, channels // groups)
+        first = count(batch).view(-1, 1, 1, 1) * height
+        terms = []
+        for (dy, down), (dx, across) in itertools.product(
+            enumerate([1 + top - ys, ys - top]), enumerate([1 + left - xs, xs - left])
+        ):
+            line = first + (top.long() + dy).clamp(max=height - 1)
+            index = (line * width + (left.long() + dx).clamp(max=width - 1)) * groups + count(
+                groups
+            )
+            terms.append(rows.index_select(0, index.flatten()) * (down * across).reshape(-1, 1))
+        return (
+            sum(terms[1:], terms[0]).view(batch, height, width, -1).permute(0, 3, 1, 2).to(x.dtype)
+        )
 
 
 def _neighbours(x: Tensor, size: int, dilation: int) -> list[Tensor]:

@@ -15,6 +15,8 @@ import torch
 from benchmarks import baselines
 from benchmarks.cases import Case
 
+_LEAST_SECONDS = 1.0
+
 
 @dataclasses.dataclass(frozen=True)
 class Options:
@@ -23,7 +25,7 @@ class Options:
     Attributes:
         dtype: Of ours and of "best". "usual" is always float32.
         baselines: Some of "usual" and "best".
-        repeats: Timed calls, of which the median counts.
+        repeats: The least number of timed calls, of which the median counts.
     """
 
     dtype: str
@@ -32,13 +34,17 @@ class Options:
 
 
 def median_ms(call: Callable[[], object], repeats: int) -> float:
-    """The median time of `call`, which must wait for its result, after one untimed call."""
-    times = []
-    for _ in range(repeats + 1):
+    """The median time of `call`, which must wait for its result, after one untimed call.
+
+    Quick calls are repeated for a second, so that a passing disturbance does not set the median.
+    """
+    call()
+    times: list[float] = []
+    while len(times) < repeats or sum(times) < _LEAST_SECONDS:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times[1:])
+    return 1e3 * statistics.median(times)
 
 
 @functools.cache

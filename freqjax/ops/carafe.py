@@ -4,12 +4,11 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from freqjax.errors import InputError, check_choice
 from freqjax.ops import windows
 from freqjax.ops.maps import as_batch, on_any_mesh
-
-_PAD_MODES = {"zeros": "constant", "reflect": "reflect"}
 
 
 @on_any_mesh
@@ -32,24 +31,36 @@ def carafe(
     Returns:
         [..., sH, sW, C] in the dtype of `x`, summed in float32 or wider.
     """
-    check_choice("padding", padding, _PAD_MODES)
+    check_choice("padding", padding, ("zeros", "reflect"))
     features, taps = as_batch(x, "x"), as_batch(kernels, "kernels")
     scale, groups = _scale_and_groups(x.shape, kernels.shape, kernel_size)
-    batch, height, width, channels = features.shape
-    radius = kernel_size // 2
-    if padding == "reflect" and min(height, width) <= radius:
-        raise InputError(
-            f"Reflection by {radius} needs a map larger than that, got {height}x{width}; "
-            'use padding="zeros".'
-        )
-    border = [(0, 0), (radius, radius), (radius, radius), (0, 0)]
-    padded = jnp.pad(features, border, mode=_PAD_MODES[padding])
-    taps = taps.reshape(batch, height, scale, width, scale, groups, kernel_size, kernel_size)
-    if groups == 1:
-        out = windows.blend(padded, taps[:, :, :, :, :, 0], 1)
+    if padding == "zeros":
+        out = _reassemble(features, taps, kernel_size, scale, groups)
     else:
-        padded = padded.reshape(*padded.shape[:3], groups, channels // groups)
-        out = jax.vmap(windows.blend, in_axes=(3, 5, None), out_axes=5)(padded, taps, 1)
+        radius = kernel_size // 2
+        if min(x.shape[-3:-1]) <= radius:
+            raise InputError(
+                f"Reflection by {radius} needs a map larger than that, got {list(x.shape)}; "
+                'use padding="zeros".'
+            )
+        border = np.array([(0, 0), (radius, radius), (radius, radius), (0, 0)])
+        features, taps = jnp.pad(features, border, mode="reflect"), jnp.pad(taps, scale * border)
+        out = _reassemble(features, taps, kernel_size, scale, groups)
+        out = out[:, scale * radius :, scale * radius :][
+            :, : kernels.shape[-3], : kernels.shape[-2]
+        ]
+    return out.reshape(*kernels.shape[:-1], x.shape[-1])
+
+
+def _reassemble(x: jax.Array, kernels: jax.Array, size: int, scale: int, groups: int) -> jax.Array:
+    batch, height, width, channels = x.shape
+    taps = kernels.reshape(batch, height, scale, width, scale, groups, size**2)
+    blend = functools.partial(windows.blend, window=(size, 1))
+    if groups == 1:
+        out = blend(x, taps.squeeze(5))
+    else:
+        grouped = x.reshape(batch, height, width, groups, channels // groups)
+        out = jax.vmap(blend, in_axes=(3, 5), out_axes=5)(grouped, taps)
     return out.reshape(*kernels.shape[:-1], channels)
 
 

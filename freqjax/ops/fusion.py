@@ -38,6 +38,15 @@ def isolated(function: Callable[..., Result]) -> Callable[..., Result]:
     return call
 
 
+@jax.vmap
+def take_rows(rows: jax.Array, index: jax.Array) -> jax.Array:
+    """[B, N, C] at indices [B, ...] that are known to be valid -> [B, ..., C].
+
+    With the batch as the gather's own axis, a sharded batch stays local and nothing is transposed.
+    """
+    return rows.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def sum_together(terms: list[jax.Array], axes: tuple[int, ...]) -> list[jax.Array]:
     """Sums each of several same-shaped arrays over `axes`, in one pass.
 

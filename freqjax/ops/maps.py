@@ -25,8 +25,8 @@ def as_batch(x: jax.Array, name: str) -> jax.Array:
 def on_any_mesh(op: Callable[Arguments, jax.Array]) -> Callable[Arguments, jax.Array]:
     """Lets an op run under explicit sharding, the default of `jax.make_mesh`.
 
-    Those rules reject some reshapes and gradients, so the compiler shards the op's inside, and the result
-    is sharded as its first argument `x` is.
+    Those rules reject some reshapes and gradients, so the compiler shards the op's inside,
+    and the result is sharded as its first argument `x` is.
     """
 
     @functools.wraps(op)
@@ -40,6 +40,12 @@ def on_any_mesh(op: Callable[Arguments, jax.Array]) -> Callable[Arguments, jax.A
             )(args, {key: value for key, value in kwargs.items() if hasattr(value, "shape")})
 
     return call
+
+
+def window_offsets(size: int, dilation: int) -> list[tuple[int, int]]:
+    """The (dy, dx) of each position in a centred window, row by row."""
+    steps = [(index - size // 2) * dilation for index in range(size)]
+    return [(dy, dx) for dy in steps for dx in steps]
 
 
 def widen(x: jax.Array) -> jax.Array:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from freqjax.errors import InputError
-from freqjax.ops.fusion import isolated, sum_together
+from freqjax.ops.fusion import isolated, sum_together, take_rows
 from freqjax.ops.maps import as_batch, on_any_mesh, widen
 
 Corners = list[jax.Array]  # One [B, H, W*G] array for each of the four pixels that are blended.
@@ -64,11 +64,6 @@ def _brackets(offset: jax.Array, axis: int) -> list[tuple[jax.Array, jax.Array]]
     ]
 
 
-@jax.vmap
-def _read(rows: jax.Array, index: jax.Array) -> jax.Array:
-    return widen(rows.at[index].get(mode="promise_in_bounds"))
-
-
 @jax.custom_vjp
 def _blend(rows: jax.Array, indices: Corners, weights: Corners) -> jax.Array:
     """Weighted sums of rows: [B, H*W*G, D] -> [B, H, W*G, D]."""
@@ -77,13 +72,15 @@ def _blend(rows: jax.Array, indices: Corners, weights: Corners) -> jax.Array:
 
 @isolated
 def _weighted_sum(rows: jax.Array, indices: Corners, weights: Corners) -> jax.Array:
-    terms = (_read(rows, i) * w[..., None] for i, w in zip(indices, weights, strict=True))
+    terms = (
+        widen(take_rows(rows, i)) * w[..., None] for i, w in zip(indices, weights, strict=True)
+    )
     return functools.reduce(operator.add, terms).astype(rows.dtype)
 
 
 @isolated
 def _dots(rows: jax.Array, indices: Corners, cotangent: jax.Array) -> Corners:
-    return sum_together([_read(rows, index) * cotangent for index in indices], (3,))
+    return sum_together([widen(take_rows(rows, index)) * cotangent for index in indices], (3,))
 
 
 @jax.vmap

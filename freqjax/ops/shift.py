@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from freqjax.errors import InputError, check_choice
-from freqjax.ops.fusion import isolated
+from freqjax.ops.fusion import isolated, take_rows
 from freqjax.ops.maps import on_any_mesh
 
 
@@ -97,11 +97,7 @@ def _by_gather(x: jax.Array, plan: _Plan) -> jax.Array:
 
 @isolated
 def _take(rows: jax.Array, sources: jax.Array) -> jax.Array:
-    # With the batch as a gather's own axis, the result needs no transpose.
-    each = jnp.broadcast_to(sources, (len(rows), sources.size))
-    return jax.vmap(lambda rows, sources: rows.at[sources].get(mode="promise_in_bounds"))(
-        rows, each
-    )
+    return take_rows(rows, jnp.broadcast_to(sources, rows.shape[:2]))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))

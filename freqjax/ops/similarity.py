@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from freqjax.errors import InputError
 from freqjax.ops import windows
-from freqjax.ops.maps import as_batch, on_any_mesh, widen
+from freqjax.ops.maps import as_batch, on_any_mesh, window_offsets
 
 _NORM_FLOOR = 1e-8
 
@@ -29,10 +29,11 @@ def local_similarity(x: jax.Array, *, window: int = 3, dilation: int = 1) -> jax
         raise InputError(
             f"window must be odd and positive and dilation positive, got {window} and {dilation}."
         )
-    features = widen(as_batch(x, "x"))
-    squared_norm = jnp.sum(features**2, axis=-1, keepdims=True)
-    unit = features * jax.lax.rsqrt(jnp.maximum(squared_norm, _NORM_FLOOR**2))
-    radius = window // 2 * dilation
-    padded = jnp.pad(unit, [(0, 0), (radius, radius), (radius, radius), (0, 0)])
-    cosines = windows.correlate(padded, unit[:, :, None, :, None], dilation)
+    features = as_batch(x, "x")
+    dots = windows.correlate(features, features[:, :, None, :, None], (window, dilation))
+    dots = dots.reshape(*features.shape[:3], window**2)
+    # Scaling the products spares a pass over the channels; the centre one is the squared norm.
+    inverse = jax.lax.rsqrt(jnp.maximum(dots[..., window**2 // 2], _NORM_FLOOR**2))
+    around = [jnp.roll(inverse, (-dy, -dx), (1, 2)) for dy, dx in window_offsets(window, dilation)]
+    cosines = dots * inverse[..., None] * jnp.stack(around, axis=-1)
     return cosines.reshape(*x.shape[:-1], window**2).astype(x.dtype)

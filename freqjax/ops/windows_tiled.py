@@ -15,9 +15,9 @@ _TILE = 8
 
 
 def _cut(x: jax.Array, axis: int, count: int, tile: int, halo: int) -> jax.Array:
-    """Replaces `axis` by (count, tile + halo) overlapping tiles. Needs halo <= tile."""
+    """Replaces `axis` by (count, tile + halo) overlapping tiles, zero outside; halo <= tile."""
     border = [(0, 0)] * x.ndim
-    border[axis] = (0, (count + 1) * tile - x.shape[axis])
+    border[axis] = (halo // 2, (count + 1) * tile - x.shape[axis] - halo // 2)
     blocks = jnp.pad(x, border).reshape(*x.shape[:axis], count + 1, tile, *x.shape[axis + 1 :])
     own = jax.lax.slice_in_dim(blocks, 0, count, axis=axis)
     following = jax.lax.slice_in_dim(blocks, 1, count + 1, axis=axis)
@@ -25,23 +25,23 @@ def _cut(x: jax.Array, axis: int, count: int, tile: int, halo: int) -> jax.Array
     return jnp.concatenate([own, overlap], axis=axis + 1)
 
 
-def blend(padded: jax.Array, taps: jax.Array, *, dilation: int) -> jax.Array:
-    """Contracts over the window, giving `fine`."""
-    batch, height, scale, width, _, size, _ = taps.shape
+def _product(coarse: jax.Array, taps: jax.Array, size: int, dilation: int) -> jax.Array:
+    """`blend`, in float32 or wider."""
+    batch, height, scale, width, _, _ = taps.shape
     halo = (size - 1) * dilation
     tile = max(_TILE, halo)
     down, across = -(-height // tile), -(-width // tile)
-    wide = widen(padded).dtype
+    wide = widen(coarse).dtype
     # Float32 features keep float32 products; bfloat16 ones take a single pass.
-    precision = "highest" if padded.dtype == wide else None
+    precision = "highest" if coarse.dtype == wide else None
 
-    features = _cut(_cut(padded, 2, across, tile, halo), 1, down, tile, halo)
+    features = _cut(_cut(coarse, 2, across, tile, halo), 1, down, tile, halo)
     border = [(0, 0)] * taps.ndim
     border[1], border[3] = (0, down * tile - height), (0, across * tile - width)
-    taps = jnp.pad(taps.astype(padded.dtype), border)
+    taps = jnp.pad(taps.astype(coarse.dtype), border)
     taps = taps.reshape(batch, down, tile, scale, across, tile, scale, size, size)
     read = np.arange(tile)[:, None, None] + dilation * np.arange(size)[:, None]
-    band = jnp.asarray(read == np.arange(tile + halo), padded.dtype)
+    band = jnp.asarray(read == np.arange(tile + halo), coarse.dtype)
     banded = jnp.einsum("niyajxbpq,ypu,xqv->nijyaxbuv", taps, band, band, precision=precision)
     fine = jnp.einsum(
         "nijyaxbuv,niujvc->niyajxbc",
@@ -50,22 +50,22 @@ def blend(padded: jax.Array, taps: jax.Array, *, dilation: int) -> jax.Array:
         precision=precision,
         preferred_element_type=wide,
     )
-    fine = fine.reshape(batch, down * tile, scale, across * tile, scale, padded.shape[-1])
+    fine = fine.reshape(batch, down * tile, scale, across * tile, scale, coarse.shape[-1])
     return fine[:, :height, :, :width]
 
 
-def correlate(padded: jax.Array, fine: jax.Array, *, dilation: int) -> jax.Array:
+def blend(coarse: jax.Array, taps: jax.Array, *, size: int, dilation: int) -> jax.Array:
+    """Contracts over the window, giving `fine`."""
+    return _product(coarse, taps, size, dilation).astype(coarse.dtype)
+
+
+def correlate(coarse: jax.Array, fine: jax.Array, *, size: int, dilation: int) -> jax.Array:
     """Contracts over the channels, giving `taps`."""
-    size = (padded.shape[1] - fine.shape[1]) // dilation + 1
-    taps = jnp.zeros_like(widen(fine), shape=(*fine.shape[:5], size, size))
-    return jax.vjp(lambda taps: blend(padded, taps, dilation=dilation), taps)[1](widen(fine))[0]
+    taps = jnp.zeros_like(widen(fine), shape=(*fine.shape[:5], size**2))
+    return jax.vjp(lambda taps: _product(coarse, taps, size, dilation), taps)[1](widen(fine))[0]
 
 
-def spread(fine: jax.Array, taps: jax.Array, *, dilation: int) -> jax.Array:
-    """Contracts over the fine pixels that read each position, giving `padded`."""
-    batch, height, _, width, _, channels = fine.shape
-    halo = (taps.shape[-1] - 1) * dilation
-    padded = jnp.zeros_like(fine, shape=(batch, height + halo, width + halo, channels))
-    return widen(
-        jax.vjp(lambda padded: blend(padded, taps, dilation=dilation), padded)[1](widen(fine))[0]
-    )
+def spread(fine: jax.Array, taps: jax.Array, *, size: int, dilation: int) -> jax.Array:
+    """Contracts over the fine pixels that read each position, giving `coarse`."""
+    coarse = jnp.zeros_like(fine[:, :, 0, :, 0])
+    return jax.vjp(lambda coarse: _product(coarse, taps, size, dilation), coarse)[1](widen(fine))[0]
