@@ -71,6 +71,6 @@ def _schema(task: Any) -> Schema:
 
 
 def _suggest_key(key: str, schema: Schema) -> str:
-    """Prefers a key of the same name in another section to one that is spelt alike."""
+    """A near miss first, then a key of the same name in another section, then anything alike."""
     namesakes = [known for known in schema if known.split(".")[-1] == key.split(".")[-1]]
-    return f" Did you mean {' or '.join(namesakes)}?" if namesakes else suggestion(key, schema)
+    return suggestion(key, schema, 0.9) or suggestion(key, namesakes, 0) or suggestion(key, schema)

@@ -21,9 +21,9 @@ def check_local(name: str, path: object) -> None:
         raise InputError(f"{name} must be a local or mounted folder, got {path}.")
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """Returns " Did you mean X?" for the closest known word, or "" if none is close."""
-    close = difflib.get_close_matches(word, list(known), n=1)
+    close = difflib.get_close_matches(word, list(known), n=1, cutoff=likeness)
     return f" Did you mean {close[0]}?" if close else ""
 
 

@@ -32,14 +32,17 @@ class FPN(nn.Module):
 
     @nn.compact
     def __call__(self, levels: Sequence[jax.Array]) -> list[jax.Array]:
-        """Maps [B, H, W, C], each half the size of the one before -> [B, H, W, features] each."""
+        """Maps [B, H, W, C], each half the size of the one before -> [B, H, W, features] each.
+
+        Levels of one size, as a dilated backbone gives, are simply added.
+        """
         check_choice("fusion", self.fusion, ("nearest", "bilinear", "freqfusion"))
         types: dict[str, Any] = {"dtype": self.dtype, "param_dtype": self.param_dtype}
         conv = functools.partial(Conv, self.features, **types)
         laterals = [conv(size=1, name=f"lateral_convs_{i}_conv")(x) for i, x in enumerate(levels)]
         for i in reversed(range(len(levels) - 1)):
             fine, coarse = laterals[i : i + 2]
-            if self.fusion == "freqfusion":
+            if self.fusion == "freqfusion" and fine.shape != coarse.shape:
                 fine, coarse = self.freqfusion(name=f"alignment_{i}", **types)(fine, coarse)
             else:
                 coarse = ops.resize(coarse, fine.shape[1:3], method=self.fusion)

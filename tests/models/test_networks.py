@@ -92,6 +92,12 @@ def test_semantic_fpn_takes_odd_sizes_and_gives_float32_logits(fusion, dtype):
     assert ("alignment_2" in variables["params"]["neck"]) == (fusion == "freqfusion")
 
 
+def test_fpn_adds_levels_of_one_size_directly():
+    model = Segmenter(TINY.clone(output_stride=16), FPNHead(3, 8), FPN(8))
+    fusions = [name for name in shapes_of(model, 64, 64)[1]["params"]["neck"] if "align" in name]
+    assert fusions == ["alignment_0", "alignment_1"]
+
+
 @pytest.mark.parametrize(
     "options", [{"frozen_stages": 0, "stem": "v1c"}, {"frozen_stages": 2}, {"frozen_norm": True}]
 )
