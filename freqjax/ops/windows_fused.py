@@ -21,7 +21,7 @@ def _positions(shape: tuple[int, ...], axes: tuple[int, int]) -> list[jax.Array]
 def _read(x: jax.Array, row: jax.Array, column: jax.Array) -> jax.Array:
     """The pixels of [B, H, W, C] nearest to the positions [B, ...]: [B, ..., C]."""
     batch, height, width, channels = x.shape
-    index = jax.lax.clamp(0, row, height - 1) * width + jax.lax.clamp(0, column, width - 1)
+    index = jnp.clip(row, 0, height - 1) * width + jnp.clip(column, 0, width - 1)
     return widen(take_rows(x.reshape(batch, height * width, channels), index))
 
 

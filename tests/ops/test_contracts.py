@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import test_util
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from freqjax import ops
@@ -51,6 +52,13 @@ def test_carafe_saves_no_window_sized_copy_for_its_gradient():
     x, kernels = normal(0, 1, 16, 16, 32), normal(1, 1, 32, 32, 25)
     _, pullback = jax.vjp(functools.partial(ops.carafe, kernel_size=5), x, kernels)
     assert sum(saved.size for saved in jax.tree.leaves(pullback)) < 2 * x.size + kernels.size
+
+
+def test_float64_gradients_match_finite_differences():
+    with jax.enable_x64():
+        x = jnp.asarray(X[:1], jnp.float64)
+        assert jax.eval_shape(every_op, x).dtype == jnp.float64
+        test_util.check_grads(jax.jit(every_op), (x,), order=1, modes=["rev"], eps=1e-7)
 
 
 def test_second_derivatives():

@@ -69,5 +69,5 @@ SCHEMA: Schema = {
     "eval.stride": pair((), _SIDE, optional=True),
     "eval.scales": several((1.0,), _RATIO),
     "eval.flip": flag(False),
-    "eval.batch_size": whole(4),
+    "eval.batch_size": whole(1),
 }
