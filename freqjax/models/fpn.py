@@ -22,29 +22,29 @@ class FPN(nn.Module):
         features: Width of every output.
         fusion: How a coarse level reaches the next: "nearest", "bilinear" or "freqfusion".
         freqfusion: `FreqFusion`, or a `functools.partial` of it with other options.
+        dilated_levels: Indices of the levels that keep the size of the one before. They are added
+            as they are.
     """
 
     features: int = 256
     fusion: str = "freqfusion"
     freqfusion: Callable[..., FreqFusion] = FreqFusion
+    dilated_levels: Sequence[int] = ()
     dtype: Dtype | None = None
     param_dtype: Dtype = jnp.float32
 
     @nn.compact
     def __call__(self, levels: Sequence[jax.Array]) -> list[jax.Array]:
-        """Maps [B, H, W, C], each half the size of the one before -> [B, H, W, features] each.
-
-        Levels of one size, as a dilated backbone gives, are simply added.
-        """
+        """Maps [B, H, W, C], each half the size of the one before -> [B, H, W, features] each."""
         check_choice("fusion", self.fusion, ("nearest", "bilinear", "freqfusion"))
         types: dict[str, Any] = {"dtype": self.dtype, "param_dtype": self.param_dtype}
         conv = functools.partial(Conv, self.features, **types)
         laterals = [conv(size=1, name=f"lateral_convs_{i}_conv")(x) for i, x in enumerate(levels)]
         for i in reversed(range(len(levels) - 1)):
             fine, coarse = laterals[i : i + 2]
-            if self.fusion == "freqfusion" and fine.shape != coarse.shape:
-                fine, coarse = self.freqfusion(name=f"alignment_{i}", **types)(fine, coarse)
-            else:
+            if self.fusion != "freqfusion":
                 coarse = ops.resize(coarse, fine.shape[1:3], method=self.fusion)
+            elif i + 1 not in self.dilated_levels:
+                fine, coarse = self.freqfusion(name=f"alignment_{i}", **types)(fine, coarse)
             laterals[i] = fine + coarse
         return [conv(size=3, name=f"fpn_convs_{i}_conv")(x) for i, x in enumerate(laterals)]

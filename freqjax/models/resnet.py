@@ -78,6 +78,11 @@ class ResNet(nn.Module):
             features.append(x)
         return features
 
+    @property
+    def dilated_levels(self) -> tuple[int, ...]:
+        """Indices of the outputs that keep the size of the one before."""
+        return tuple(i for i, dilation in enumerate(_DILATIONS[self.output_stride]) if dilation > 1)
+
     @nn.nowrap
     def is_frozen(self, path: Sequence[str]) -> bool:
         """Whether the optimiser must leave a parameter alone, weight decay included."""

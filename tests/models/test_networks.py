@@ -93,7 +93,8 @@ def test_semantic_fpn_takes_odd_sizes_and_gives_float32_logits(fusion, dtype):
 
 
 def test_fpn_adds_levels_of_one_size_directly():
-    model = Segmenter(TINY.clone(output_stride=16), FPNHead(3, 8), FPN(8))
+    backbone = TINY.clone(output_stride=16)
+    model = Segmenter(backbone, FPNHead(3, 8), FPN(8, dilated_levels=backbone.dilated_levels))
     fusions = [name for name in shapes_of(model, 64, 64)[1]["params"]["neck"] if "align" in name]
     assert fusions == ["alignment_0", "alignment_1"]
 

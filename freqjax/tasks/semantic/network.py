@@ -32,5 +32,11 @@ def make_segmenter(options: ConfigDict, num_classes: int) -> Segmenter:
             backbone, FCNHead(features=options.head_features, **common), None, auxiliary
         )
     freqfusion = functools.partial(FreqFusion, **options.freqfusion)
-    neck = FPN(options.neck_features, options.fusion, freqfusion, dtype=backbone.dtype)
+    neck = FPN(
+        options.neck_features,
+        options.fusion,
+        freqfusion,
+        backbone.dilated_levels,
+        dtype=backbone.dtype,
+    )
     return Segmenter(backbone, FPNHead(features=options.head_features, **common), neck, auxiliary)
