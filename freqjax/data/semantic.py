@@ -74,6 +74,12 @@ class SemanticSplit:
         """The number of pixels of each class that occurs."""
         return {int(self._classes[row["value"]]): row["pixels"] for row in self._labelled()}
 
+    def numbered_classes(self) -> tuple[str, ...]:
+        """Names from "0" up, as far as at least half of them occur; a value beyond is a stray."""
+        ranked = enumerate(sorted(self.class_pixels()), start=1)
+        last = max((label for rank, label in ranked if label < 2 * rank), default=0)
+        return tuple(map(str, range(last + 1)))
+
     def check_labels(self, num_classes: int) -> None:
         """Refuses mask values that are neither a class nor ignored, and a split with no label."""
         if not self._labelled():
@@ -91,7 +97,7 @@ class SemanticSplit:
         refuse(
             f"Masks hold values outside the {num_classes} classes. If one marks unlabelled pixels, "
             f"set data.ignore_label to it (now {self._ignore_label}). If the classes start at 1, "
-            "set data.reduce_zero_label. Otherwise mend classes.txt or the masks:",
+            "set data.reduce_zero_label. Otherwise list them all in classes.txt or mend the masks:",
             problems,
         )
 

@@ -3,6 +3,7 @@ import re
 import jax
 import numpy as np
 import pytest
+from PIL import Image
 
 from freqjax import engine
 from freqjax.config import read_config, shipped_configs
@@ -45,6 +46,9 @@ def test_classes_come_from_the_masks_when_nothing_names_them(tmp_path):
     (write_folder(tmp_path) / "classes.txt").unlink()
     task = SemanticTask.for_training(tiny_config({"data.path": tmp_path}))
     assert task.class_names == ("0", "1", "2")
+    Image.new("L", (32, 24), 128).save(tmp_path / "masks/train/train0.png")
+    with pytest.raises(ValueError, match=r"128 in 1 masks.*train0\.png"):
+        SemanticTask.for_training(tiny_config({"data.path": tmp_path}))
 
 
 def test_class_balance_keeps_the_mean_weight_of_a_pixel_at_one():

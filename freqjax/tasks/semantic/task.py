@@ -58,8 +58,7 @@ class SemanticTask:
         """Takes the classes from the data, and checks the training and validation splits."""
         data = _open(config.data, config.data.train_split)
         pixels = data.class_pixels()
-        names = config.data.class_names or data.listed_classes
-        names = names or tuple(map(str, range(max(pixels, default=0) + 1)))
+        names = config.data.class_names or data.listed_classes or data.numbered_classes()
         data.check_labels(len(names))
         if len(pixels) < 2:
             raise InputError(
@@ -67,10 +66,7 @@ class SemanticTask:
                 f"{config.data.ignore_label}. If that value is the foreground, save it as 1."
             )
         if len(names) > schema.MAX_CLASSES:
-            raise InputError(
-                f"The data has {len(names)} classes, over the limit of {schema.MAX_CLASSES}. If "
-                f"{len(names) - 1} marks unlabelled pixels, set data.ignore_label to it."
-            )
+            raise InputError(f"{len(names)} classes are over the limit of {schema.MAX_CLASSES}.")
         task = cls(config, names)
         task._splits[config.data.train_split] = data
         task._balance(pixels)
