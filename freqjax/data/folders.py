@@ -40,7 +40,10 @@ def read_class_names(root: Path) -> tuple[str, ...]:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
-    return tuple(line.strip() for line in lines if line.strip())
+    names = tuple(line.strip() for line in lines if line.strip())
+    if not names:
+        raise InputError(f"{path} is empty; list one class a line, or remove the file.")
+    return names
 
 
 def _split_folders(root: Path, split: str) -> tuple[Path, Path]:

@@ -71,6 +71,9 @@ def test_reduce_zero_label(root):
 def test_class_names_as_an_editor_saves_them(root):
     (root / "classes.txt").write_bytes("\ufeffred \r\n\r\ngrün\r\nblue sky".encode())
     assert read_class_names(root) == ("red", "grün", "blue sky")
+    (root / "classes.txt").write_text("\n")
+    with pytest.raises(ValueError, match=r"classes\.txt is empty"):
+        read_class_names(root)
 
 
 def test_the_copy_is_reused_until_a_file_changes_and_kept_while_in_use(root):

@@ -105,6 +105,7 @@ def test_a_run_refuses_another_experiment_and_other_classes(trained, tmp_path, c
         ({"model.backbone.weights": "absent.safetensors"}, "absent.safetensors does not exist"),
         ({"data.class_names": ",".join(map(str, range(300)))}, "one of the 300 classes"),
         ({"data.cache_dir": "scheme://bucket/cache"}, "local or mounted folder"),
+        ({"model.backbone.grc_grid": "1,8"}, "smaller than model.backbone.grc_grid"),
         ({"train.batch_size": 6}, "Try a batch of 8"),
     ],
 )

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
+from freqjax.errors import InputError
 from freqjax.layers import FreqFusion
 from freqjax.models import FPN, FCNHead, FPNHead, ResNet, Segmenter
 
@@ -16,6 +17,18 @@ def make_backbone(options: ConfigDict) -> ResNet:
     dtype = jnp.dtype(automatic if options.dtype == "auto" else options.dtype)
     fields = {key: value for key, value in options.backbone.items() if key != "weights"}
     return ResNet(**fields, dtype=dtype)
+
+
+def check_grc_grid(backbone: ResNet, crop_size: tuple[int, int]) -> None:
+    """Refuses a grid finer than the map it cuts, on which the shift would do nothing."""
+    for stage in backbone.grc_stages:
+        stride = min(2 ** (stage + 1), backbone.output_stride)
+        size = tuple(-(-side // stride) for side in crop_size)
+        if any(side < patches for side, patches in zip(size, backbone.grc_grid, strict=True)):
+            raise InputError(
+                f"Stage {stage} sees a crop as {size}, smaller than model.backbone.grc_grid "
+                f"{backbone.grc_grid}. Use a coarser grid or a larger augment.crop_size."
+            )
 
 
 def make_segmenter(options: ConfigDict, num_classes: int) -> Segmenter:

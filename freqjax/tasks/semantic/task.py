@@ -20,7 +20,7 @@ from freqjax.errors import InputError
 from freqjax.metrics import Confusion
 from freqjax.settings import Schema
 from freqjax.tasks.semantic import report, schema
-from freqjax.tasks.semantic.network import make_backbone, make_segmenter
+from freqjax.tasks.semantic.network import check_grc_grid, make_backbone, make_segmenter
 from freqjax.tasks.semantic.predictor import Predictor
 from freqjax.tasks.semantic.views import Protocol
 
@@ -42,6 +42,7 @@ class SemanticTask:
         self.config, self.class_names = config, class_names
         self.model = make_segmenter(config.model, len(class_names))
         self._backbone = make_backbone(config.model)
+        check_grc_grid(self._backbone, config.augment.crop_size)
         self._protocol = Protocol.of(config)
         self.class_weights = config.loss.class_weights or (1.0,) * len(class_names)
         self._splits: dict[str, SemanticSplit] = {}
