@@ -2,6 +2,7 @@
 
 import collections
 import math
+import statistics
 import sys
 import time
 
@@ -12,6 +13,7 @@ from freqjax.engine.plan import Plan
 from freqjax.errors import InputError
 
 _IN_FLIGHT = 2  # Passes that the device may still be working on while the host queues the next.
+_RECENT = 50  # Passes behind the speed and the time left on the bar.
 
 
 class Progress:
@@ -19,24 +21,22 @@ class Progress:
 
     def __init__(self, plan: Plan, start: int) -> None:
         """Shows a bar that runs from step `start`."""
-        self._images_per_pass = plan.batch_size // plan.accumulate
+        self._plan = plan
         self._pending: collections.deque[tuple[int, dict[str, jax.Array]]] = collections.deque()
         self._window: list[dict[str, float]] = []
-        self._seconds, self._last_tick = 0.0, time.perf_counter()
-        self._is_first = True
+        self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT)
+        self._last_tick = 0.0
         self._bar = tqdm.tqdm(
             initial=start,
             total=plan.steps,
-            bar_format="{percentage:3.0f}%|{bar}| step {n}/{total}{postfix}, {remaining} left",
+            bar_format="{percentage:3.0f}%|{bar}| step {n}/{total}{postfix}",
             mininterval=0.2 if sys.stderr.isatty() else 10,
             miniters=1,
-            smoothing=0.1,
         )
 
     def add(self, step: int, scalars: dict[str, jax.Array]) -> None:
         """Takes the scalars of one pass of `step`."""
-        if self._is_first:  # The time so far went into compiling.
-            self._is_first = False
+        if not self._last_tick:  # The time so far went into compiling.
             self.skip_time()
         self._pending.append((step, scalars))
         self.collect(leave=_IN_FLIGHT)
@@ -51,30 +51,31 @@ class Progress:
                     f"Not finite at step {step}: {', '.join(broken)}. Earlier checkpoints are "
                     "intact. Lower optimizer.learning_rate or set optimizer.clip_norm."
                 )
-            self._window.append(scalars)
             before, self._last_tick = self._last_tick, time.perf_counter()
-            self._seconds += self._last_tick - before
-            status = f"loss {scalars['loss']:.3f}, {self._images_per_second():.1f} images/s"
-            self._bar.set_postfix_str(status, refresh=False)
-            self._bar.update(step - self._bar.n)
+            step_seconds = (self._last_tick - before) * self._plan.accumulate
+            self._window.append(scalars | {"step_seconds": step_seconds})
+            self._recent.append(step_seconds)
+            self._show(step, scalars["loss"])
 
     def summary(self) -> dict[str, float]:
         """The means and the speed since the last summary."""
         self.collect()
-        window = self._window
-        means = {name: sum(row[name] for row in window) / len(window) for name in window[0]}
-        means["images_per_second"] = self._images_per_second()
-        self._window, self._seconds = [], 0.0
+        window, self._window = self._window, []
+        means = {name: statistics.fmean(row[name] for row in window) for name in window[0]}
+        means["images_per_second"] = self._plan.batch_size / means.pop("step_seconds")
         return means
 
     def skip_time(self) -> None:
         """Keeps the time since the last collected pass out of the speed and the time left."""
         self._last_tick = time.perf_counter()
-        self._bar.unpause()
 
     def close(self) -> None:
         """Ends the bar."""
         self._bar.close()
 
-    def _images_per_second(self) -> float:
-        return len(self._window) * self._images_per_pass / self._seconds
+    def _show(self, step: int, loss: float) -> None:
+        seconds = statistics.fmean(self._recent)
+        left = tqdm.tqdm.format_interval(seconds * (self._plan.steps - step))
+        speed = self._plan.batch_size / seconds
+        self._bar.set_postfix_str(f"loss {loss:.3f}, {speed:.1f} images/s, {left} left", False)
+        self._bar.update(step - self._bar.n)
