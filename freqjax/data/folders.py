@@ -7,8 +7,8 @@ from pathlib import Path
 from freqjax.errors import InputError, refuse
 
 _MASK_FOLDERS = ("annotations", "masks", "labels")
-_MASK_SUFFIXES = {".png", ".bmp", ".tif", ".tiff", ".gif"}
-_IMAGE_SUFFIXES = _MASK_SUFFIXES | {".jpg", ".jpeg", ".webp"}
+_MASK_SUFFIXES = {".png", ".bmp", ".tif", ".tiff"}  # GIF writers renumber the palette.
+_IMAGE_SUFFIXES = _MASK_SUFFIXES | {".gif", ".jpg", ".jpeg", ".webp"}
 
 
 def find_pairs(root: Path, split: str) -> list[tuple[Path, Path]]:

@@ -115,6 +115,7 @@ def truncate(path, to):
         (lambda image, mask: truncate(image, image.with_suffix(".jpg")), r"val1\.jpg is damaged"),
         (lambda image, mask: mask.write_bytes(mask.read_bytes()[:50]), r"val1\.png is damaged"),
         (lambda image, mask: mask.rename(mask.with_suffix(".jpg")), r"val1\.jpg is in a lossy"),
+        (lambda image, mask: mask.rename(mask.with_suffix(".gif")), r"val1\.gif is in a lossy"),
         (lambda image, mask: shutil.copy(image, image.with_suffix(".JPG")), "share a name"),
         (lambda image, mask: shutil.rmtree(mask.parent), "has no split 'val'"),
     ],
