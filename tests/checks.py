@@ -81,3 +81,25 @@ class Vector:
         assert_close(of_inputs, self["grad/in"], 1e-4 * tolerance)
         assert_close(of_params, expected["params"], 1e-4 * tolerance)
         return variables
+
+
+class InstanceVector(dict):
+    """The arrays of a file in vectors/instance, by key."""
+
+    def __init__(self, name):
+        super().__init__(np.load(VECTORS / "instance" / f"{name}.npz"))
+        self.config = json.loads(str(self["config"]))
+
+    def under(self, prefix):
+        return {k.removeprefix(prefix): v for k, v in self.items() if k.startswith(prefix)}
+
+
+def assert_matches(actual, expected):
+    """The limit that the instance vectors come with."""
+    assert_close(actual, expected, 5e-5)
+
+
+def random_boxes(rng, *shape, side=100, least=1):
+    corners = rng.uniform(-0.2 * side, side, (*shape, 2))
+    sizes = np.exp(rng.uniform(np.log(least), np.log(side), (*shape, 2)))
+    return np.concatenate([corners, corners + sizes], axis=-1).astype(np.float32)

@@ -55,3 +55,39 @@ def global_shift(x, *, grid, portion, wrap):
             source = y, z
         out[:, y, z, c] = x[:, *source, c]
     return out
+
+
+def roi_align(x, box, bins, scale, ratio):
+    """One box on one map [H, W, C], a sample at a time."""
+
+    def axis(start, stop, length):
+        start, width = start * scale - 0.5, (stop - start) * scale / bins
+        count, weights = ratio or int(np.ceil(width)), np.zeros((bins, length + 1))
+        for index, sample in itertools.product(range(bins), range(count)):
+            at = start + width * (index + (sample + 0.5) / count)
+            if -1 <= at <= length:
+                low, fraction = divmod(min(max(at, 0), length - 1), 1)
+                weights[index, int(low) : int(low) + 2] += (
+                    np.array([1 - fraction, fraction]) / count
+                )
+        return weights[:, :-1]
+
+    x0, y0, x1, y1 = map(float, box)
+    return jnp.einsum("py,yxc,qx->pqc", axis(y0, y1, x.shape[0]), x, axis(x0, x1, x.shape[1]))
+
+
+def iou(first, second):
+    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(
+        first[:, None, :2], second[:, :2]
+    )
+    shared = sides.clip(0).prod(-1)
+    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(-1) for boxes in (first, second)]
+    return shared / np.maximum(areas[0][:, None] + areas[1] - shared, 1e-20)
+
+
+def nms(boxes, scores, classes, valid, threshold):
+    covers, kept = (iou(boxes, boxes) > threshold) & (classes[:, None] == classes), []
+    for index in np.argsort(-scores, kind="stable"):
+        if valid[index] and not covers[kept, index].any():
+            kept.append(index)
+    return kept

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from freqjax.errors import InputError
 
 Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def as_batch(x: jax.Array, name: str) -> jax.Array:
@@ -22,7 +23,7 @@ def as_batch(x: jax.Array, name: str) -> jax.Array:
     return x.reshape(math.prod(x.shape[:-3]), *x.shape[-3:])
 
 
-def on_any_mesh(op: Callable[Arguments, jax.Array]) -> Callable[Arguments, jax.Array]:
+def on_any_mesh(op: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Lets an op run under explicit sharding, the default of `jax.make_mesh`.
 
     Those rules reject some reshapes and gradients, so the compiler shards the op's inside,
@@ -30,7 +31,7 @@ def on_any_mesh(op: Callable[Arguments, jax.Array]) -> Callable[Arguments, jax.A
     """
 
     @functools.wraps(op)
-    def call(*args: Any, **kwargs: Any) -> jax.Array:
+    def call(*args: Any, **kwargs: Any) -> Result:
         sharding = jax.typeof(args[0] if args else kwargs["x"]).sharding
         if not sharding.mesh.explicit_axes:
             return op(*args, **kwargs)
