@@ -5,6 +5,7 @@ import importlib.util
 import json
 import os
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +16,18 @@ _COLUMNS = "Case", "Input", "Pass", "Ours", "Usual", "Best", "Floor", "Temp. MB"
 
 def main() -> None:
     """Runs the chosen cases, forward and forward+backward."""
-    if importlib.util.find_spec("torch") is None:
-        sys.exit("The benchmarks need PyTorch: pip install -e '.[bench]'")
+    if importlib.util.find_spec("torchvision") is None:
+        sys.exit("The benchmarks need PyTorch and torchvision: pip install -e '.[bench]'")
     import jax
     import torch
 
     from benchmarks import timing
-    from benchmarks.cases import CASES
+    from benchmarks.cases import CASES, STEPS
 
     backend = jax.default_backend()
     shared = backend == "cpu" or (backend == "gpu" and torch.cuda.is_available())
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    for flag, choices in [("--cases", list(CASES)), ("--sizes", ["large", "small"])]:
+    for flag, choices in [("--cases", [*CASES, *STEPS]), ("--sizes", ["large", "small"])]:
         parser.add_argument(flag, nargs="+", choices=choices, default=choices)
     both = ["usual", "best"]
     parser.add_argument("--baselines", nargs="*", choices=both, default=both if shared else [])
@@ -50,15 +51,26 @@ def main() -> None:
     print(f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|")
     rows = []
     for name in arguments.cases:
-        build, large, small = CASES[name]
-        for shape in (large if size == "large" else small for size in arguments.sizes):
-            case = build(shape)
-            for backward in (False, True):
-                row = {"case": name, "shape": shape, "backward": backward}
-                rows.append(row | timing.measure(case, options, backward=backward))
-                print(_line(rows[-1]), flush=True)
+        for row in _rows(name, arguments.sizes, options):
+            rows.append({"case": name} | row)
+            print(_line(rows[-1]), flush=True)
     if arguments.output:
         arguments.output.write_text(json.dumps({**setting, "rows": rows}, indent=2) + "\n")
+
+
+def _rows(name: str, sizes: Sequence[str], options: Any) -> Iterator[dict[str, Any]]:
+    from benchmarks import timing
+    from benchmarks.cases import CASES, STEPS
+
+    shapes = dict(zip(("large", "small"), (CASES | STEPS)[name][1:], strict=True))
+    for shape in map(shapes.__getitem__, sizes):
+        if name in STEPS:
+            yield {"shape": shape, "pass": "step"} | STEPS[name][0](shape, options)
+            continue
+        case = CASES[name][0](shape)
+        for backward in (False, True) if case.backward else (False,):
+            row = {"shape": shape, "pass": "fwd+bwd" if backward else "fwd"}
+            yield row | timing.measure(case, options, backward=backward)
 
 
 def _line(row: dict[str, Any]) -> str:
@@ -67,10 +79,10 @@ def _line(row: dict[str, Any]) -> str:
     cells = [
         row["case"],
         "x".join(map(str, row["shape"])),
-        "fwd+bwd" if row["backward"] else "fwd",
+        row["pass"],
         f"{ours:.1f}",
         *("-" if time is None else f"{time:.1f} ({time / ours:.1f}x)" for time in rivals),
-        f"{row['floor_ms']:.1f}",
+        f"{row['floor_ms']:.1f}" if "floor_ms" in row else "-",
         f"{row['temporary_mb']:.0f}",
         f"{row['compile_s']:.1f}",
     ]

@@ -12,8 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 
-from benchmarks import baselines
-from benchmarks.cases import Case
+from benchmarks.case import Case
 
 _LEAST_SECONDS = 1.0
 
@@ -59,6 +58,19 @@ def machine_limits(dtype: str) -> tuple[float, float]:
     )
 
 
+def compile_timed(jitted: Any, *arguments: Any) -> tuple[Any, dict[str, float]]:
+    """The compiled function, and a row with its compile time and temporary memory."""
+    start = time.perf_counter()
+    compiled = jitted.lower(*arguments).compile()
+    row = {"compile_s": time.perf_counter() - start}
+    return compiled, row | {"temporary_mb": compiled.memory_analysis().temp_size_in_bytes / 1e6}
+
+
+def torch_device() -> str:
+    """PyTorch's name for the device that JAX uses."""
+    return "cpu" if jax.default_backend() == "cpu" else "cuda"
+
+
 def measure(case: Case, options: Options, *, backward: bool) -> dict[str, float]:
     """Milliseconds of each implementation and of the floor, and our compile time and memory."""
     rng = np.random.default_rng(0)
@@ -67,30 +79,30 @@ def measure(case: Case, options: Options, *, backward: bool) -> dict[str, float]
         return jnp.asarray(rng.standard_normal(shape, np.float32), options.dtype)
 
     inputs = [draw(shape) for shape in case.shapes]
-    outputs = jax.tree.leaves(jax.eval_shape(case.ours, case.params, *inputs))
+    outputs = jax.tree.leaves(jax.eval_shape(case.ours, case.params, *inputs, *case.fixed))
     cotangents = [draw(output.shape) for output in outputs] if backward else []
 
-    def ours(params: Any, inputs: list[jax.Array], cotangents: list[jax.Array]) -> Any:
+    def ours(params: Any, inputs: list[jax.Array], cotangents: list[jax.Array], fixed: Any) -> Any:
         if not backward:
-            return jax.tree.leaves(case.ours(params, *inputs)), None
-        results, pullback = jax.vjp(lambda *a: jax.tree.leaves(case.ours(*a)), params, *inputs)
+            return jax.tree.leaves(case.ours(params, *inputs, *fixed)), None
+        results, pullback = jax.vjp(
+            lambda *a: jax.tree.leaves(case.ours(*a, *fixed)), params, *inputs
+        )
         of_params, *of_inputs = pullback(cotangents)
         return [*results, *of_inputs], of_params
 
-    start = time.perf_counter()
-    compiled = jax.jit(ours).lower(case.params, inputs, cotangents).compile()
-    row = {"compile_s": time.perf_counter() - start}
-    memory: Any = compiled.memory_analysis()
-    row["temporary_mb"] = memory.temp_size_in_bytes / 1e6
-    results, _ = compiled(case.params, inputs, cotangents)
-    calls = {"ours": lambda: jax.block_until_ready(compiled(case.params, inputs, cotangents))}
-    for name in options.baselines:
+    arguments = case.params, inputs, cotangents, jax.device_put(case.fixed)
+    compiled, row = compile_timed(jax.jit(ours), *arguments)
+    results, _ = compiled(*arguments)
+    calls = {"ours": lambda: jax.block_until_ready(compiled(*arguments))}
+    for name in (name for name in options.baselines if name in case.rivals):
         calls[name] = _baseline(case, name, inputs, cotangents)
         # Rounded offsets land in other cells, so bfloat16 gradients are not comparable.
         count, tolerance = (
             (len(results), 1e-2) if options.dtype == "float32" else (len(outputs), 5e-2)
         )
-        _check(name, results[:count], calls[name]()[:count], tolerance)
+        theirs = [x.movedim(1, -1) if case.maps else x for x in calls[name]()[:count]]
+        _check(name, results[:count], theirs, tolerance)
     row |= {f"{name}_ms": median_ms(call, options.repeats) for name, call in calls.items()}
     bandwidth, throughput = machine_limits(options.dtype)
     moved = sum(array.nbytes for array in [*inputs, *cotangents, *results])
@@ -101,18 +113,20 @@ def _baseline(
     case: Case, name: str, inputs: list[jax.Array], cotangents: list[jax.Array]
 ) -> Callable[[], list[torch.Tensor]]:
     """A call that returns the outputs and, given cotangents, the gradients."""
-    device = "cpu" if jax.default_backend() == "cpu" else "cuda"
-    is_best = name == "best"
-    dtype = getattr(torch, inputs[0].dtype.name) if is_best else torch.float32
+    device, is_best = torch_device(), name == "best"
+    dtype = getattr(torch, inputs[0].dtype.name) if is_best and inputs else torch.float32
     layout = torch.channels_last if is_best else torch.contiguous_format
 
     def convert(array: jax.Array) -> torch.Tensor:
         tensor = torch.tensor(np.asarray(array, np.float32), dtype=dtype, device=device)
-        return tensor.permute(0, 3, 1, 2).contiguous(memory_format=layout)
+        if not case.maps:
+            return tensor
+        return tensor.movedim(-1, 1) if is_best else tensor.movedim(-1, 1).contiguous()
 
     tensors = [convert(array).requires_grad_(bool(cotangents)) for array in inputs]
     seeds = [convert(array) for array in cotangents]
-    function, params = case.baseline(baselines.Fusable if is_best else baselines.Usual), []
+    function, params = case.baseline(name), []
+    fixed = [torch.tensor(array, device=device) for array in case.fixed]
     if isinstance(function, torch.nn.Module):
         params = list(function.to(device, dtype, memory_format=layout).parameters())
     if is_best:
@@ -121,7 +135,7 @@ def _baseline(
 
     def call() -> list[torch.Tensor]:
         with torch.set_grad_enabled(bool(seeds)):
-            results = jax.tree.leaves(function(*tensors))
+            results = jax.tree.leaves(function(*tensors, *fixed))
             if seeds:
                 results += torch.autograd.grad(results, tensors + params, seeds)
         if device == "cuda":
@@ -133,7 +147,7 @@ def _baseline(
 
 def _check(name: str, ours: list[jax.Array], theirs: list[torch.Tensor], tolerance: float) -> None:
     for index, (mine, tensor) in enumerate(zip(ours, theirs, strict=True)):
-        other = tensor.detach().float().permute(0, 2, 3, 1).cpu().numpy()
+        other = tensor.detach().float().cpu().numpy()
         error = np.sqrt(np.mean((np.asarray(mine, np.float32) - other) ** 2) / np.mean(other**2))
-        if not error <= tolerance:
+        if not error <= (0 if jnp.issubdtype(mine.dtype, jnp.integer) else tolerance):
             raise AssertionError(f"Result {index} of {name} differs from ours by {error:.1e}.")

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from freqjax import layers, losses, metrics, models, ops, weights
-    from freqjax.layers import FreqFusion, GlobalReceptiveConv
+    from freqjax.layers import DCTMaskHead, FreqFusion, GlobalReceptiveConv
     from freqjax.runs import load
 
 __version__ = "0.1.0"
 __all__ = [
+    "DCTMaskHead",
     "FreqFusion",
     "GlobalReceptiveConv",
     "layers",
@@ -24,7 +25,12 @@ __all__ = [
     "weights",
 ]
 
-_HOMES = {"FreqFusion": "layers", "GlobalReceptiveConv": "layers", "load": "runs"}
+_HOMES = {
+    "DCTMaskHead": "layers",
+    "FreqFusion": "layers",
+    "GlobalReceptiveConv": "layers",
+    "load": "runs",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,7 @@ from freqjax import engine
 from freqjax.config import flatten, make_config
 from freqjax.errors import InputError
 from freqjax.tasks import TASKS
-from freqjax.tasks.semantic import Predictor, SemanticTask
+from freqjax.tasks.base import BaseTask
 
 # Keys that a resumed run may change.
 _ADJUSTABLE = (
@@ -65,7 +65,7 @@ def _check_same_experiment(earlier: ConfigDict, config: ConfigDict, workdir: str
 class Run:
     """A checkpoint, ready to evaluate."""
 
-    task: SemanticTask
+    task: BaseTask
     variables: dict[str, Any]
     step: int
     mesh: jax.sharding.Mesh
@@ -83,13 +83,13 @@ def open_run(
     checkpoints = engine.Checkpoints(workdir)
     info = checkpoints.read_info(step)
     config = make_config(info.config, overrides)
-    task = TASKS[config.task](config, info.class_names)
+    task = TASKS[config.task](config, info.class_names, **info.facts)
     mesh = engine.make_mesh()
     shapes = engine.with_shardings(jax.eval_shape(task.init, jax.random.key(0)), mesh)
     return Run(task, checkpoints.read(info.step, "variables", shapes), info.step, mesh)
 
 
-def load(workdir: str | Path, *, step: int | str | None = None) -> Predictor:
+def load(workdir: str | Path, *, step: int | str | None = None) -> Any:
     """A predictor from a work directory: its latest checkpoint, a given step, or "best"."""
     run = open_run(workdir, step)
     return run.task.predictor(run.variables, run.mesh)

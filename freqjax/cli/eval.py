@@ -42,6 +42,10 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     scores = task.evaluate(opened.variables, opened.mesh, split)
     print(f"Step {opened.step}, {scores['num_examples']} examples of {split}")
     print(task.table(scores))
+    if "results" in scores:
+        results = output.with_name(f"{output.stem}_results.json")
+        results.write_text(json.dumps(scores.pop("results")) + "\n")
+        print(f"Wrote {results}")
     record = {"step": opened.step, "data": task.config.data.path, "split": split, **scores}
     output.write_text(json.dumps(record, indent=2) + "\n")
     print(f"Wrote {output}")

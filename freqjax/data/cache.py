@@ -5,20 +5,50 @@ import dataclasses
 import fcntl
 import hashlib
 import io
+import itertools
 import logging
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import tensorflow_datasets as tfds
+import tqdm
 from tensorflow_datasets.core.constants import get_default_data_dir
 
 from freqjax.errors import check_local
 
 SPLIT = "examples"  # Each of the user's splits is a data set of its own, with this one TFDS split.
 
+_READ_AHEAD = 32
 _log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Builder(tfds.core.GeneratorBasedBuilder):
+    """One unshuffled split with metadata. A subclass has `_features` and `_generate_examples`."""
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        return tfds.core.DatasetInfo(
+            builder=self,
+            features=tfds.features.FeaturesDict(self._features()),
+            metadata=tfds.core.MetadataDict(),
+            disable_shuffling=True,
+        )
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+        return {SPLIT: self._generate_examples()}
+
+
+def in_threads(function: Callable[[Item], Result], images: Sequence[Item]) -> Iterator[Result]:
+    """`map` with a progress bar, which holds only a few results at a time."""
+    remaining = iter(tqdm.tqdm(images, unit=" images", leave=False, disable=None))
+    with ThreadPoolExecutor(8) as pool:
+        while chunk := list(itertools.islice(remaining, _READ_AHEAD)):
+            yield from pool.map(function, chunk)
 
 
 @dataclasses.dataclass

@@ -3,22 +3,18 @@
 import collections
 import dataclasses
 import io
-import itertools
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
-import tqdm
 
-from freqjax.data.cache import SPLIT
+from freqjax.data.cache import Builder, in_threads
 from freqjax.data.images import check_header, decode_image, decode_mask
 from freqjax.errors import InputError, refuse
 
 MAX_LABEL = 2**16 - 1
 _FILES_NOTED = 3
-_READ_AHEAD = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +26,7 @@ class Pair:
     read: Callable[[], tuple[bytes, bytes]]
 
 
-class ImageMaskPairs(tfds.core.GeneratorBasedBuilder):
+class ImageMaskPairs(Builder):
     """Checks each pair and stores its bytes as they are.
 
     The metadata's "labels" lists each mask value with its pixels, its number of masks and the
@@ -44,27 +40,19 @@ class ImageMaskPairs(tfds.core.GeneratorBasedBuilder):
         self._pairs = pairs
         super().__init__(**options)
 
-    def _info(self) -> tfds.core.DatasetInfo:
-        features = {
+    def _features(self) -> dict[str, Any]:
+        return {
             "name": tfds.features.Text(),
             "image": tfds.features.Image(),
             "mask": tfds.features.Image(shape=(None, None, 1)),
         }
-        return tfds.core.DatasetInfo(
-            builder=self,
-            features=tfds.features.FeaturesDict(features),
-            metadata=tfds.core.MetadataDict(),
-            disable_shuffling=True,
-        )
-
-    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
-        return {SPLIT: self._generate_examples()}
 
     def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
         pixels: collections.Counter[int] = collections.Counter()
         masks: dict[int, list[str]] = collections.defaultdict(list)
         problems = []
-        for index, (pair, result) in enumerate(zip(self._pairs, self._inspected(), strict=True)):
+        results = in_threads(_inspect, self._pairs)
+        for index, (pair, result) in enumerate(zip(self._pairs, results, strict=True)):
             if isinstance(result, str):
                 problems.append(result)
                 continue
@@ -84,12 +72,6 @@ class ImageMaskPairs(tfds.core.GeneratorBasedBuilder):
             }
             for value, names in sorted(masks.items())
         ]
-
-    def _inspected(self) -> Iterator[tuple[bytes, bytes, dict[int, int]] | str]:
-        pairs = iter(tqdm.tqdm(self._pairs, unit=" images", leave=False, disable=None))
-        with ThreadPoolExecutor(8) as pool:
-            while chunk := list(itertools.islice(pairs, _READ_AHEAD)):
-                yield from pool.map(_inspect, chunk)
 
 
 def _inspect(pair: Pair) -> tuple[bytes, bytes, dict[int, int]] | str:

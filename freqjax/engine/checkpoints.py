@@ -27,6 +27,7 @@ class Info:
     config: dict[str, Any]
     class_names: tuple[str, ...]
     score: float | None = None
+    facts: dict[str, Any] = dataclasses.field(default_factory=dict)
     format_version: int = FORMAT_VERSION
 
 

@@ -100,4 +100,4 @@ class _Keeper:
         _log.info("Step %d: validation %s %.4f", step, self.task.main_metric, score)
 
     def _info(self, step: int, score: float | None = None) -> Info:
-        return Info(step, self.config.to_dict(), self.task.class_names, score)
+        return Info(step, self.config.to_dict(), self.task.class_names, score, self.task.facts)

@@ -13,10 +13,12 @@ class Task(Protocol):
 
     Attributes:
         class_names: Stored with every checkpoint.
+        facts: Whatever else it needs to know of its data later, stored likewise, as JSON.
         main_metric: The score, higher being better, that picks the best checkpoint.
     """
 
     class_names: tuple[str, ...]
+    facts: dict[str, Any]
     main_metric: str
 
     def init(self, key: jax.Array) -> Tree:
@@ -29,7 +31,7 @@ class Task(Protocol):
         """How a parameter is trained: "head", "backbone" or "frozen"."""
 
     def batches(self, batch_size: int, start: int) -> Generator[Tree, None, None]:
-        """Endless NumPy batches of one shape, beginning `start` examples into the stream."""
+        """Endless NumPy batches of very few shapes, from `start` examples into the stream."""
 
     def loss(self, variables: Tree, batch: Tree, key: jax.Array) -> tuple[dict[str, Any], Tree]:
         """Named scalar terms, whose sum is minimised, and the collections that changed."""

@@ -7,11 +7,11 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax.typing import Dtype
+from flax.typing import Dtype, Initializer
 
 from freqjax import ops
 from freqjax.errors import check_choice
-from freqjax.layers.conv import Conv
+from freqjax.layers.conv import Conv, xavier_uniform
 from freqjax.layers.freqfusion import FreqFusion
 
 
@@ -24,6 +24,8 @@ class FPN(nn.Module):
         freqfusion: `FreqFusion`, or a `functools.partial` of it with other options.
         dilated_levels: Indices of the levels that keep the size of the one before. They are added
             as they are.
+        extra_level: A further output at half the size of the last. "subsample" takes every other
+            cell of that output. "conv" adds a strided 3x3 convolution of the last input as a level.
     """
 
     features: int = 256
@@ -32,19 +34,28 @@ class FPN(nn.Module):
     dilated_levels: Sequence[int] = ()
     dtype: Dtype | None = None
     param_dtype: Dtype = jnp.float32
+    extra_level: str | None = None
+    kernel_init: Initializer = xavier_uniform
 
     @nn.compact
     def __call__(self, levels: Sequence[jax.Array]) -> list[jax.Array]:
         """Maps [B, H, W, C], each half the size of the one before -> [B, H, W, features] each."""
         check_choice("fusion", self.fusion, ("nearest", "bilinear", "freqfusion"))
+        check_choice("extra_level", self.extra_level, (None, "subsample", "conv"))
         types: dict[str, Any] = {"dtype": self.dtype, "param_dtype": self.param_dtype}
-        conv = functools.partial(Conv, self.features, **types)
+        conv = functools.partial(Conv, self.features, kernel_init=self.kernel_init, **types)
         laterals = [conv(size=1, name=f"lateral_convs_{i}_conv")(x) for i, x in enumerate(levels)]
-        for i in reversed(range(len(levels) - 1)):
+        if self.extra_level == "conv":
+            name = f"lateral_convs_{len(levels)}_conv"
+            laterals.append(conv(size=3, stride=2, name=name)(levels[-1]))
+        for i in reversed(range(len(laterals) - 1)):
             fine, coarse = laterals[i : i + 2]
             if self.fusion != "freqfusion":
                 coarse = ops.resize(coarse, fine.shape[1:3], method=self.fusion)
             elif i + 1 not in self.dilated_levels:
                 fine, coarse = self.freqfusion(name=f"alignment_{i}", **types)(fine, coarse)
             laterals[i] = fine + coarse
-        return [conv(size=3, name=f"fpn_convs_{i}_conv")(x) for i, x in enumerate(laterals)]
+        outputs = [conv(size=3, name=f"fpn_convs_{i}_conv")(x) for i, x in enumerate(laterals)]
+        if self.extra_level == "subsample":
+            outputs.append(outputs[-1][:, ::2, ::2])
+        return outputs

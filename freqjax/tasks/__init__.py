@@ -1,5 +1,9 @@
 """Each task ties data, model, loss, prediction, metrics and pictures together."""
 
+from freqjax.tasks.instance import InstanceTask
 from freqjax.tasks.semantic import SemanticTask
 
-TASKS = {"semantic": SemanticTask}
+TASKS: dict[str, type[SemanticTask | InstanceTask]] = {
+    "semantic": SemanticTask,
+    "instance": InstanceTask,
+}

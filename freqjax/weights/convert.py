@@ -1,6 +1,7 @@
 """From PyTorch's names and layouts to Flax's."""
 
 import inspect
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -61,6 +62,9 @@ def from_torch(
             missing.append(name)
             continue
         array = np.asarray(state_dict[key])
+        if path[-1] == "kernel" and array.shape == (target.shape[-1], math.prod(target.shape[:-1])):
+            # A linear layer may read a flattened map, which in PyTorch has its channels first.
+            array = array.reshape(len(array), *np.roll(target.shape[:-1], 1))
         if path[-1] == "kernel" and array.ndim > 1:  # [out, in, *window] -> [*window, in, out]
             array = array.transpose(*range(2, array.ndim), 1, 0)
         if array.shape != target.shape:

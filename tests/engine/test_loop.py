@@ -22,6 +22,7 @@ class Regression:
     main_metric = "score"
 
     def __init__(self, noise=0.1, scores=(), stop_at=None, nan_at=None):
+        self.facts = {}
         self.noise, self.scores, self.stop_at, self.nan_at = noise, list(scores), stop_at, nan_at
 
     def init(self, key):

@@ -2,21 +2,11 @@
 
 import functools
 
-import jax
-import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from freqjax.errors import InputError
 from freqjax.layers import FreqFusion
 from freqjax.models import FPN, FCNHead, FPNHead, ResNet, Segmenter
-
-
-def make_backbone(options: ConfigDict) -> ResNet:
-    """The ResNet. An "auto" dtype is bfloat16 on accelerators and float32 on the CPU."""
-    automatic = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-    dtype = jnp.dtype(automatic if options.dtype == "auto" else options.dtype)
-    fields = {key: value for key, value in options.backbone.items() if key != "weights"}
-    return ResNet(**fields, dtype=dtype)
 
 
 def check_grc_grid(backbone: ResNet, crop_size: tuple[int, int]) -> None:
@@ -31,9 +21,8 @@ def check_grc_grid(backbone: ResNet, crop_size: tuple[int, int]) -> None:
             )
 
 
-def make_segmenter(options: ConfigDict, num_classes: int) -> Segmenter:
+def make_segmenter(options: ConfigDict, backbone: ResNet, num_classes: int) -> Segmenter:
     """FCN or semantic FPN, with an auxiliary head on stage 3 if it has any features."""
-    backbone = make_backbone(options)
     common = {"num_classes": num_classes, "dropout": options.dropout, "dtype": backbone.dtype}
     auxiliary = None
     if options.aux_features:

@@ -1,18 +1,16 @@
 """Scores and predictions for people to read."""
 
-import colorsys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from freqjax.data.semantic import Example
 from freqjax.metrics import Confusion
+from freqjax.tasks import display
 
 _PANEL = 192  # Longer side of each picture.
-_GAP = 4
-_LINE = 16
 
 
 def summarise(confusion: Confusion, names: Sequence[str], void_class: int) -> dict[str, Any]:
@@ -43,48 +41,19 @@ def table(scores: Mapping[str, Any]) -> str:
         ("mean (mIoU)", scores["miou"], scores["mean_accuracy"]),
         ("all pixels", None, scores["pixel_accuracy"]),
     ]
-    width = max(len(name) for name, *_ in rows + means)
-
-    def line(name: str, *values: float | None) -> str:
-        cells = ("-" if value is None else f"{value:.4f}" for value in values)
-        return name.ljust(width) + "".join(cell.rjust(10) for cell in cells)
-
-    header = "class".ljust(width) + "IoU".rjust(10) + "accuracy".rjust(10)
-    rule = "-" * len(header)
-    return "\n".join([header, rule, *(line(*r) for r in rows), rule, *(line(*r) for r in means)])
+    return display.format_table(("class", "IoU", "accuracy"), rows, means)
 
 
 def picture(
     examples: Sequence[Example], predictions: Sequence[np.ndarray], names: Sequence[str]
 ) -> Image.Image:
     """A column for each example (image, labels, prediction) and a legend. Void is black."""
-    hues = (
-        colorsys.hsv_to_rgb(0.6 + 0.382 * n, 0.65, 1 - 0.17 * (n % 3)) for n in range(len(names))
-    )
-    palette = (255 * np.array([*hues, (0, 0, 0)])).astype(np.uint8)  # VOID indexes the last.
+    colours = np.pad(display.palette(len(names)), [(0, 1), (0, 0)])  # VOID indexes the last.
     columns = [
-        [_panel(array) for array in (example.image, palette[example.labels], palette[predicted])]
-        for example, predicted in zip(examples, predictions, strict=True)
+        [display.panel(rgb, _PANEL) for rgb in (e.image, colours[e.labels], colours[predicted])]
+        for e, predicted in zip(examples, predictions, strict=True)
     ]
     shown = [*(example.labels for example in examples), *predictions]
-    legend = sorted({int(label) for labels in shown for label in np.unique(labels) if label >= 0})
-    row_height = _LINE + max(column[0].height for column in columns) + _GAP
-    legend_left = len(columns) * (_PANEL + _GAP) + _GAP
-    size = legend_left + _PANEL * 2 // 3, max(3 * row_height, _LINE * (len(legend) + 1))
-    sheet = Image.new("RGB", size, "white")
-    draw = ImageDraw.Draw(sheet)
-    for row, title in enumerate(("image", "labels", "prediction")):
-        draw.text((_GAP, row * row_height + 2), title, fill="black")
-        for index, column in enumerate(columns):
-            sheet.paste(column[row], (_GAP + index * (_PANEL + _GAP), row * row_height + _LINE))
-    for index, label in enumerate(legend, start=1):
-        top = index * _LINE
-        draw.rectangle((legend_left, top, legend_left + 11, top + 11), fill=tuple(palette[label]))
-        draw.text((legend_left + _LINE, top), names[label], fill="black")
-    return sheet
-
-
-def _panel(rgb: np.ndarray) -> Image.Image:
-    ratio = _PANEL / max(rgb.shape[:2])
-    size = max(round(rgb.shape[1] * ratio), 1), max(round(rgb.shape[0] * ratio), 1)
-    return Image.fromarray(rgb).resize(size, Image.Resampling.BOX)
+    present = sorted({int(label) for labels in shown for label in np.unique(labels) if label >= 0})
+    legend = [(names[label], colours[label]) for label in present]
+    return display.sheet(("image", "labels", "prediction"), columns, legend)

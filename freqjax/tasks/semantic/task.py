@@ -12,26 +12,25 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 from PIL import Image
 
-from freqjax import losses, ops, weights
+from freqjax import losses, ops
 from freqjax.data import colour, pipeline
 from freqjax.data.geometry import Augmentation
 from freqjax.data.semantic import VOID, SemanticSplit
 from freqjax.errors import InputError
 from freqjax.metrics import Confusion
 from freqjax.settings import Schema
+from freqjax.tasks.base import BaseTask, Variables
+from freqjax.tasks.display import spaced_indices
 from freqjax.tasks.semantic import report, schema
-from freqjax.tasks.semantic.network import check_grc_grid, make_backbone, make_segmenter
+from freqjax.tasks.semantic.network import check_grc_grid, make_segmenter
 from freqjax.tasks.semantic.predictor import Predictor
 from freqjax.tasks.semantic.views import Protocol
 
-Variables = dict[str, Any]
-
-_PICTURED = 6
 _log = logging.getLogger(__name__)
 
 
-class SemanticTask:
-    """Implements `engine.Task`. Data is opened only when it is needed."""
+class SemanticTask(BaseTask):
+    """Labels each pixel."""
 
     SCHEMA: ClassVar[Schema] = schema.SCHEMA
     main_metric = "miou"
@@ -39,10 +38,9 @@ class SemanticTask:
 
     def __init__(self, config: ConfigDict, class_names: tuple[str, ...]) -> None:
         """A task whose classes are known, as they are from a checkpoint."""
-        self.config, self.class_names = config, class_names
-        self.model = make_segmenter(config.model, len(class_names))
-        self._backbone = make_backbone(config.model)
-        check_grc_grid(self._backbone, config.augment.crop_size)
+        super().__init__(config, class_names)
+        self.model = make_segmenter(config.model, self.backbone, len(class_names))
+        check_grc_grid(self.backbone, config.augment.crop_size)
         self._protocol = Protocol.of(config)
         self.class_weights = config.loss.class_weights or (1.0,) * len(class_names)
         self._splits: dict[str, SemanticSplit] = {}
@@ -66,8 +64,6 @@ class SemanticTask:
                 f"The training masks hold one class only, apart from data.ignore_label="
                 f"{config.data.ignore_label}. If that value is the foreground, save it as 1."
             )
-        if len(names) > schema.MAX_CLASSES:
-            raise InputError(f"{len(names)} classes are over the limit of {schema.MAX_CLASSES}.")
         task = cls(config, names)
         task._splits[config.data.train_split] = data
         task._balance(pixels)
@@ -80,22 +76,6 @@ class SemanticTask:
         """Random variables."""
         images = jnp.zeros((1, *self.config.augment.crop_size, 3))
         return dict(self.model.init(key, images, train=False))
-
-    def load_pretrained(self, variables: Variables) -> Variables:
-        """Puts in the backbone's weights, if the config names any."""
-        source = self.config.model.backbone.weights
-        if not source:
-            _log.info("model.backbone.weights is empty, so the backbone starts at random")
-            return variables
-        loaded = weights.pretrained_resnet(self._backbone, source)
-        _log.info("Loaded the backbone from %s", source)
-        return {name: {**tree, "backbone": loaded[name]} for name, tree in variables.items()}
-
-    def role(self, path: tuple[str, ...]) -> str:
-        """Whether a parameter is "frozen", or trained as "backbone" or as "head"."""
-        if path[0] != "backbone":
-            return "head"
-        return "frozen" if self._backbone.is_frozen(path[1:]) else "backbone"
 
     def batches(self, batch_size: int, start: int) -> Generator[dict[str, np.ndarray], None, None]:
         """Augmented training batches, from position `start` of the stream."""
@@ -135,13 +115,6 @@ class SemanticTask:
                 terms[f"{prefix}dice"] = weight * options.dice * term
         return terms, dict(changed)
 
-    def validate(self, variables: Variables, mesh: Mesh) -> dict[str, float]:
-        """The scalar scores on the validation split, if there is one."""
-        if not self.config.data.val_split:
-            return {}
-        scores = self.evaluate(variables, mesh, self.config.data.val_split)
-        return {name: value for name, value in scores.items() if isinstance(value, float)}
-
     def predictor(self, variables: Variables, mesh: Mesh) -> Predictor:
         """A callable from images to labels."""
         return Predictor(self.model, variables, self.config, self.class_names, mesh)
@@ -165,8 +138,7 @@ class SemanticTask:
     def picture(self, variables: Variables, mesh: Mesh, split: str) -> Image.Image:
         """A few evenly spaced examples beside their labels and predictions."""
         data = self.data(split)
-        chosen = np.linspace(0, len(data) - 1, min(_PICTURED, len(data))).astype(int)
-        examples = [data[int(index)] for index in chosen]
+        examples = [data[index] for index in spaced_indices(len(data))]
         predictions = self.predictor(variables, mesh)([example.image for example in examples])
         return report.picture(examples, predictions, self.class_names)
 

@@ -1,0 +1,1 @@
+"""Instance masks in COCO's JSON format."""

@@ -1,0 +1,155 @@
+"""The TFDS builder for a COCO annotation file and its images."""
+
+import dataclasses
+import io
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from freqjax.data.cache import Builder, in_threads
+from freqjax.data.coco.listing import Listing
+from freqjax.data.coco.masks import Size, parse_mask, rle_area
+from freqjax.data.images import check_header, decode_image
+from freqjax.errors import InputError, refuse
+
+_BOX_SLACK = 2  # Pixels, beside a fifth of its side, by which a bbox may differ from its mask.
+
+
+@dataclasses.dataclass
+class _Image:
+    """What is gathered while one image's annotations are checked."""
+
+    data: bytes = b""
+    size: Size = (0, 0)
+    annotations: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    trained: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    problems: list[str] = dataclasses.field(default_factory=list)
+    empty: list[str] = dataclasses.field(default_factory=list)
+    misboxed: list[str] = dataclasses.field(default_factory=list)
+
+
+class CocoInstances(Builder):
+    """Checks each annotation, and draws each object's mask once, in the frame of its own bounds.
+
+    A record has the image's bytes, its annotations for scoring as JSON, and for training each
+    object's category (a position in the listing), frame and bit-packed mask. The metadata has
+    "images" as (height, width, objects to train on), and names the doubtful
+    annotations under "empty" and "misboxed".
+    """
+
+    VERSION = tfds.core.Version("1.0.0")
+
+    def __init__(
+        self, *, source: Path, listing: Listing, files: Sequence[Path], side: int, **options: Any
+    ) -> None:
+        """`files` are the listing's images, and `side` is that of the stored masks."""
+        self._source, self._listing, self._files, self._side = source, listing, files, side
+        self._positions = {key: index for index, key in enumerate(listing.categories)}
+        super().__init__(**options)
+
+    def _features(self) -> dict[str, Any]:
+        def rows(dtype: Any, *shape: int) -> tfds.features.Tensor:
+            return tfds.features.Tensor(shape=(None, *shape), dtype=dtype, encoding="bytes")
+
+        return {
+            "image": tfds.features.Image(),
+            "annotations": tfds.features.Text(),
+            "categories": rows(np.int32),
+            "frames": rows(np.float32, 4),
+            "masks": rows(np.uint8, self._side, self._side // 8),
+        }
+
+    def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        notes: dict[str, list[Any]] = {"images": [], "empty": [], "misboxed": []}
+        problems = []
+        for index, image in enumerate(in_threads(self._inspect, range(len(self._files)))):
+            problems += image.problems
+            notes["images"].append((*image.size, len(image.trained)))
+            notes["empty"] += image.empty
+            notes["misboxed"] += image.misboxed
+            if not problems:
+                yield index, self._record(image)
+        refuse(f"{self._source} cannot be used as it is:", problems)
+        self.info.metadata.update(notes)
+
+    def _record(self, image: _Image) -> dict[str, Any]:
+        record = {"image": io.BytesIO(image.data), "annotations": json.dumps(image.annotations)}
+        for name in ("categories", "frames", "masks"):
+            feature = self.info.features[name]
+            rows = np.array([row[name] for row in image.trained], feature.np_dtype)
+            record[name] = rows.reshape(-1, *feature.shape[1:])
+        return record
+
+    def _inspect(self, index: int) -> _Image:
+        entry, file = self._listing.images[index], self._files[index]
+        data = file.read_bytes()
+        try:
+            check_header(data)
+            height, width, _ = decode_image(data).shape
+            _check_size(entry, height, width)
+        except InputError as error:
+            return _Image(problems=[f"{file} {error}"])
+        image = _Image(data, (height, width))
+        for annotation in self._listing.annotations[entry["id"]]:
+            name = f"annotation {annotation['id']} of {entry['file_name']}"
+            try:
+                self._add(image, annotation, name)
+            except InputError as error:
+                image.problems.append(f"{name} {error}")
+        return image
+
+    def _add(self, image: _Image, annotation: dict[str, Any], name: str) -> None:
+        mask = parse_mask(annotation.get("segmentation"), image.size)
+        frame, rle = mask.bounds(), mask.rle()
+        visible = np.clip(frame, 0, image.size[::-1] * 2)
+        sides = visible[2:] - visible[:2]
+        bbox = _numbers(annotation, "bbox", np.concatenate([visible[:2], sides]))
+        is_crowd = bool(_numbers(annotation, "iscrowd", np.array(0)))
+        category = self._positions[annotation["category_id"]]
+        image.annotations.append(
+            {
+                "category": category,
+                "segmentation": rle,
+                "bbox": bbox.tolist(),
+                "area": float(_numbers(annotation, "area", np.array(rle_area(rle)))),
+                "iscrowd": int(is_crowd),
+            }
+        )
+        if is_crowd:
+            return
+        if not rle_area(rle) or sides.min() <= 0:
+            image.empty.append(name)
+            return
+        stated = np.clip([*bbox[:2], *(bbox[:2] + bbox[2:])], 0, image.size[::-1] * 2)
+        if (abs(stated - visible) > _BOX_SLACK + np.tile(sides, 2) / 5).any():
+            image.misboxed.append(name)
+        packed = np.packbits(mask.crop(frame, self._side), axis=-1)
+        image.trained.append({"categories": category, "frames": frame, "masks": packed})
+
+
+def _check_size(entry: dict[str, Any], height: int, width: int) -> None:
+    stated = entry.get("height") or height, entry.get("width") or width
+    if stated != (height, width):
+        turned = "; the objects may have been drawn without its EXIF rotation"
+        raise InputError(
+            f"is {width}x{height} upright, but is listed as {stated[1]!r}x{stated[0]!r}"
+            f"{turned if stated == (width, height) else ''}; use the image that was annotated"
+        )
+
+
+def _numbers(annotation: dict[str, Any], field: str, default: np.ndarray) -> np.ndarray:
+    """A field of finite numbers in the shape of `default`, which stands in for a missing one."""
+    if annotation.get(field) in (None, []):
+        return default
+    try:
+        value = np.array(annotation[field], float)
+    except (TypeError, ValueError, OverflowError):
+        value = np.array(np.nan)
+    if value.shape != default.shape or not np.isfinite(value).all():
+        wanted = "[x, y, width, height]" if default.ndim else "a number"
+        raise InputError(f"has the {field} {annotation[field]!r:.60}; make it {wanted}")
+    return value

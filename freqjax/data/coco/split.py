@@ -1,0 +1,145 @@
+"""A split of images with object masks, and how its categories map onto a model's classes."""
+
+import copy
+import dataclasses
+import functools
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from freqjax.data import cache
+from freqjax.data.coco import layout
+from freqjax.data.coco.builder import CocoInstances
+from freqjax.data.coco.listing import Id, read_listing
+from freqjax.data.images import decode_image
+from freqjax.errors import refuse
+
+_log = logging.getLogger(__name__)
+_DOUBTS = {
+    "empty": "cover no pixel, so they are scored but not trained on",
+    "misboxed": "have a bbox (x, y, width, height) that differs from their mask. Training takes "
+    "boxes from the masks, and box AP takes them from bbox",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    """An image and its G objects, crowds apart.
+
+    Attributes:
+        id: The image's id in the annotation file.
+        image: RGB uint8 [H, W, 3].
+        classes: int32 [G].
+        frames: [G, 4], the bounds of each mask, which may reach beyond the image.
+        masks: uint8 [G, S, S / 8], each mask within its frame, after `np.packbits`.
+        encoded_annotations: JSON behind `annotations`.
+    """
+
+    id: Id
+    image: np.ndarray
+    classes: np.ndarray
+    frames: np.ndarray
+    masks: np.ndarray
+    encoded_annotations: bytes
+
+
+class InstanceSplit:
+    """Random access to decoded examples. The TFDS copy is prepared on first use.
+
+    Attributes:
+        source: The annotation file.
+        categories: The name of each of its category ids.
+        images: A table with each image's `height` and `width`, its number of `objects` to train
+            on, and its `position` in the file.
+    """
+
+    def __init__(
+        self, root: Path, source: Path, *, cache_dir: str = "", mask_size: int = 128
+    ) -> None:
+        """Until `for_classes` is called, the classes are the file's own categories."""
+        self.source = source
+        listing = read_listing(self.source)
+        self._names = [entry["file_name"] for entry in listing.images]
+        self._ids = [entry["id"] for entry in listing.images]
+        files = layout.find_images(root, self.source, self._names)
+        builder = functools.partial(
+            CocoInstances, source=self.source, listing=listing, files=files, side=mask_size
+        )
+        origin = f"{self.source} with masks of side {mask_size}"
+        self._records = cache.prepare(
+            builder, origin, cache.fingerprint([self.source, *files]), cache_dir
+        )
+        self.categories = listing.categories
+        self._annotated = {a["category_id"] for own in listing.annotations.values() for a in own}
+        self._classes = np.arange(len(self.categories), dtype=np.int32)
+        columns = [*np.transpose(self._records.metadata["images"]), np.arange(len(files))]
+        self.images = np.rec.fromarrays(
+            columns, [(name, int) for name in ("height", "width", "objects", "position")]
+        )
+        for kind, meaning in _DOUBTS.items():
+            if names := self._records.metadata[kind]:
+                listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+                _log.warning("%s: %d annotations %s (%s)", self.source, len(names), meaning, listed)
+
+    def __len__(self) -> int:
+        """The number of images."""
+        return len(self.images)
+
+    def __getitem__(self, index: int) -> Example:
+        """One example at its original size."""
+        position = int(self.images.position[index])
+        record = self._records[position]
+        return Example(
+            self._ids[position],
+            decode_image(record["image"]),
+            self._classes[record["categories"]],
+            record["frames"],
+            record["masks"],
+            record["annotations"],
+        )
+
+    @property
+    def names(self) -> list[str]:
+        """Each image's file name."""
+        return [self._names[position] for position in self.images.position]
+
+    def annotations(self, example: Example) -> list[dict[str, Any]]:
+        """All that is scored on an image, in COCO's form, with the file's category ids."""
+        ids = list(self.categories)
+        return [
+            {"image_id": example.id, "category_id": ids[entry.pop("category")], **entry}
+            for entry in json.loads(example.encoded_annotations)
+        ]
+
+    def ids_of(self, names: Sequence[str]) -> list[Id | None]:
+        """The file's id for each category name; None where it has none."""
+        ids = {name: key for key, name in self.categories.items()}
+        return [ids.get(name) for name in names]
+
+    def subset(self, chosen: np.ndarray) -> Self:
+        """The images that booleans or indices choose."""
+        part = copy.copy(self)
+        part.images = self.images[chosen]
+        return part
+
+    def for_classes(self, names: Sequence[str]) -> Self:
+        """Numbers the categories as `names` does. They are matched by name, not by id."""
+        classes = {name: index for index, name in enumerate(names)}
+        refuse(
+            f"{self.source} has objects of categories that the training data does not list. "
+            "Spell the names alike, or list them there:",
+            [
+                n
+                for key, n in self.categories.items()
+                if key in self._annotated and n not in classes
+            ],
+        )
+        renumbered = copy.copy(self)
+        renumbered._classes = np.array(
+            [classes.get(n, -1) for n in self.categories.values()], np.int32
+        )
+        return renumbered

@@ -1,0 +1,173 @@
+"""Mask R-CNN (He et al., ICCV 2017) with static shapes, following detectron2."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from freqjax import ops
+from freqjax.layers.dct_head import DCTMaskHead
+from freqjax.models.anchors import STRIDES
+from freqjax.models.box_head import (
+    BOX_WEIGHTS,
+    BoxHead,
+    Detections,
+    Samples,
+    sample_rois,
+    select_detections,
+)
+from freqjax.models.grid_head import GridMaskHead
+from freqjax.models.rpn import RPN
+from freqjax.ops.boxes import encode_boxes
+from freqjax.ops.fusion import take_rows
+
+_BOX_BINS, _MASK_BINS = 7, 14
+
+
+class Truth(NamedTuple):
+    """The objects of each image, padded to G.
+
+    Attributes:
+        boxes: [B, G, 4].
+        classes: Integers [B, G].
+        valid: Booleans [B, G].
+        masks: uint8 [B, G, S, S / 8]: each mask at S x S, after `np.packbits` along its rows.
+        frames: [B, G, 4], the box that each mask fills, as `ops.reframe_masks` takes it.
+    """
+
+    boxes: jax.Array
+    classes: jax.Array
+    valid: jax.Array
+    masks: jax.Array
+    frames: jax.Array
+
+
+class MaskRCNN(nn.Module):
+    """Calling it detects objects; `sample` gives the arguments of its losses.
+
+    Attributes:
+        backbone: Gives maps at strides 4 to 32.
+        neck: Gives five from them, at strides 4 to 64.
+        mask_head: With a `DCTMaskHead`, this is DCT-Mask.
+        mask_size: The side K of the masks that a `DCTMaskHead`'s vectors encode.
+        sampling_ratio: That of `ops.roi_align`.
+        proposals: RoIs of each image, and in inference also the candidates of each level.
+        train_candidates: Candidates of each level in training.
+        rois: Proposals of each image in the box loss.
+        foreground_rois: The most of those that are foreground. The mask head trains on them.
+        max_detections: The length D of the results.
+        score_threshold: A detection scores above it.
+        nms_threshold: The most that two detections of a class overlap.
+    """
+
+    backbone: nn.Module
+    neck: nn.Module
+    rpn: RPN
+    box_head: BoxHead
+    mask_head: DCTMaskHead | GridMaskHead
+    mask_size: int = 128
+    sampling_ratio: int = 0
+    proposals: int = 1000
+    train_candidates: int = 2000
+    rois: int = 512
+    foreground_rois: int = 128
+    max_detections: int = 100
+    score_threshold: float = 0.05
+    nms_threshold: float = 0.5
+
+    @property
+    def has_dct_head(self) -> bool:
+        """Whether masks are DCT vectors, and not grids of logits."""
+        return isinstance(self.mask_head, DCTMaskHead)
+
+    def __call__(self, images: jax.Array, extents: jax.Array) -> tuple[Detections, jax.Array]:
+        """Takes normalised, padded images [B, H, W, 3] and each one's (height, width) [B, 2].
+
+        Returns:
+            The detections, and their masks: DCT vectors [B, D, N], or logits [B, D, 28, 28].
+        """
+        levels = self.neck(self.backbone(images, train=False))
+        proposals = self.rpn(levels, extents, candidates=self.proposals, count=self.proposals)
+        logits, deltas = self.box_head(self._pool(levels, proposals.boxes, _BOX_BINS))
+        select = functools.partial(
+            select_detections,
+            count=self.max_detections,
+            score_threshold=self.score_threshold,
+            nms_threshold=self.nms_threshold,
+        )
+        found = jax.vmap(select)(proposals.boxes, proposals.valid, logits, deltas, extents)
+        return found, self._masks(levels, found.boxes, found.classes)
+
+    def sample(
+        self, images: jax.Array, extents: jax.Array, truth: Truth, key: jax.Array
+    ) -> dict[str, dict[str, jax.Array]]:
+        """The training pass. It needs mutable "batch_stats" unless the backbone's are frozen.
+
+        Returns:
+            Predictions beside their targets, for `losses.mask_rcnn`. Each entry has the name and
+            the arguments of one loss: "rpn", "box_head", and "dct_mask" or "grid_mask".
+        """
+        levels = self.neck(self.backbone(images, train=True))
+        keys = jax.random.split(key, (2, len(images)))
+        proposals = self.rpn(
+            levels, extents, candidates=self.train_candidates, count=self.proposals
+        )
+        draw = functools.partial(sample_rois, count=self.rois, most_foreground=self.foreground_rois)
+        samples = jax.vmap(draw)(
+            proposals.boxes, proposals.valid, truth.boxes, truth.valid, keys[0]
+        )
+        leading = jax.tree.map(lambda field: field[:, : self.foreground_rois], samples)
+        return {
+            "rpn": self.rpn.sample(levels, extents, truth.boxes, truth.valid, keys[1]),
+            "box_head": self._box_terms(levels, samples, truth),
+            "dct_mask" if self.has_dct_head else "grid_mask": self._mask_terms(
+                levels, leading, truth
+            ),
+        }
+
+    def _box_terms(
+        self, levels: Sequence[jax.Array], samples: Samples, truth: Truth
+    ) -> dict[str, jax.Array]:
+        logits, deltas = self.box_head(self._pool(levels, samples.boxes, _BOX_BINS))
+        classes, boxes = (take_rows(x, samples.instance) for x in (truth.classes, truth.boxes))
+        return {
+            "logits": logits,
+            "deltas": deltas,
+            "classes": jnp.where(samples.foreground, classes, self.box_head.num_classes),
+            "target_deltas": encode_boxes(boxes, samples.boxes, BOX_WEIGHTS),
+            "valid": samples.valid,
+        }
+
+    def _mask_terms(
+        self, levels: Sequence[jax.Array], samples: Samples, truth: Truth
+    ) -> dict[str, jax.Array]:
+        boxes = jnp.where(samples.foreground[..., None], samples.boxes, 0)
+        classes, packed, frames = (
+            take_rows(x, samples.instance) for x in (truth.classes, truth.masks, truth.frames)
+        )
+        predicted = self._masks(levels, boxes, classes)
+        size = self.mask_size if self.has_dct_head else predicted.shape[-1]
+        targets = ops.reframe_masks(jnp.unpackbits(packed, axis=-1), frames, boxes, size=size)
+        if self.has_dct_head:
+            targets = ops.dct_encode(targets, num_coefficients=predicted.shape[-1])
+        return {"predicted": predicted, "targets": targets, "valid": samples.foreground}
+
+    def _masks(
+        self, levels: Sequence[jax.Array], boxes: jax.Array, classes: jax.Array
+    ) -> jax.Array:
+        pooled = self._pool(levels, boxes, _MASK_BINS)
+        if isinstance(self.mask_head, DCTMaskHead):
+            return self.mask_head(pooled)
+        return self.mask_head(pooled, classes)
+
+    def _pool(self, levels: Sequence[jax.Array], boxes: jax.Array, bins: int) -> jax.Array:
+        return ops.pyramid_roi_align(
+            levels[:-1],
+            boxes,
+            output_size=bins,
+            strides=STRIDES[:-1],
+            sampling_ratio=self.sampling_ratio,
+        )

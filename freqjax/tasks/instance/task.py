@@ -1,0 +1,190 @@
+"""Instance segmentation as the engine and the commands see it."""
+
+import logging
+from collections.abc import Generator, Sequence
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from ml_collections import ConfigDict
+from PIL import Image
+
+from freqjax import losses
+from freqjax.data import colour, pipeline
+from freqjax.data.coco.augment import Augmentation
+from freqjax.data.coco.listing import Id
+from freqjax.data.coco.split import InstanceSplit
+from freqjax.data.geometry import scaled_size
+from freqjax.errors import InputError
+from freqjax.models import Truth
+from freqjax.models.anchors import padded_size
+from freqjax.settings import Schema
+from freqjax.tasks.base import BaseTask, Variables
+from freqjax.tasks.display import spaced_indices
+from freqjax.tasks.instance import report, schema
+from freqjax.tasks.instance.network import make_detector
+from freqjax.tasks.instance.predictor import Predictor
+from freqjax.tasks.instance.splits import Splits
+
+_log = logging.getLogger(__name__)
+
+
+class InstanceTask(BaseTask):
+    """Finds each object, with its class, box and mask."""
+
+    SCHEMA: ClassVar[Schema] = schema.SCHEMA
+    main_metric = "mask_ap"
+    table = staticmethod(report.table)
+
+    def __init__(
+        self,
+        config: ConfigDict,
+        class_names: tuple[str, ...],
+        *,
+        category_ids: Sequence[Id],
+        most_instances: int,
+        held_out: Sequence[str] = (),
+    ) -> None:
+        """`most_instances` is the largest number of objects in a training image."""
+        super().__init__(config, class_names)
+        if not config.augment.short_sides:
+            raise InputError("augment.short_sides needs at least one size, such as (800,).")
+        self.facts = {
+            "category_ids": list(category_ids),
+            "most_instances": most_instances,
+            "held_out": list(held_out),
+        }
+        self.model = make_detector(config, self.backbone, len(class_names), most_instances)
+        self._splits = Splits(config.data, held_out)
+
+    @classmethod
+    def for_training(cls, config: ConfigDict) -> Self:
+        """Takes the classes and the caps from the data, and checks both splits."""
+        splits = Splits(config.data)
+        splits.hold_out_if_needed()
+        data = splits[config.data.train_split]
+        objects = data.images.objects
+        task = cls(
+            config,
+            tuple(data.categories.values()),
+            category_ids=list(data.categories),
+            most_instances=int(objects.max()),
+            held_out=splits.held_out,
+        )
+        task._splits = splits
+        for name in filter(None, (config.data.train_split, config.data.val_split)):
+            task.data(name)
+        _log.info(
+            "%d training images with %d objects, at most %d in one; %d classes",
+            *(len(data), objects.sum(), objects.max(), len(task.class_names)),
+        )
+        if 0 < (cap := config.data.max_instances) < objects.max():
+            _log.warning(
+                "%d images have more objects than data.max_instances=%d, so each epoch trains on "
+                "%d objects as background. Set it to 0 to keep them all.",
+                *((objects > cap).sum(), cap, np.maximum(objects - cap, 0).sum()),
+            )
+        return task
+
+    def init(self, key: jax.Array) -> Variables:
+        """Random variables."""
+        return dict(self.model.init(key, jnp.zeros((1, 64, 64, 3)), jnp.full((1, 2), 64)))
+
+    def batches(self, batch_size: int, start: int) -> Generator[dict[str, np.ndarray], None, None]:
+        """Training batches on one canvas if there is a crop size, else on a wide and a tall one."""
+        data, options = self.data(self.config.data.train_split), self.config.augment.to_dict()
+        data = data.subset((data.images.objects > 0) | self.config.data.keep_empty)
+        cap = self.config.data.max_instances or self.facts["most_instances"]
+        crop_size, bounds = (
+            options.pop("crop_size"),
+            (options["long_side"], max(options["short_sides"])),
+        )
+        is_tall = (data.images.height > data.images.width) & (not crop_size)
+        groups = []
+        for group in filter(len, map(data.subset, (~is_tall, is_tall))):
+            sizes = set(zip(group.images.height, group.images.width, strict=True))
+            largest = np.max([scaled_size(size, bounds, 1) for size in sizes], axis=0)
+            groups.append((group, Augmentation(crop_size or padded_size(largest), cap, **options)))
+        return pipeline.grouped_batches(
+            groups, seed=self.config.seed, batch_size=batch_size, start=start
+        )
+
+    def loss(
+        self, variables: Variables, batch: dict[str, jax.Array], key: jax.Array
+    ) -> tuple[dict[str, jax.Array], Variables]:
+        """The five terms of Mask R-CNN, and the new statistics."""
+        images, extents, options = batch["image"], batch["extent"], self.config.loss
+        if "jitter" in batch:
+            images = colour.apply_jitter(images, batch["jitter"])
+        truth = Truth(*(batch[name] for name in Truth._fields))
+        samples, changed = self.model.apply(
+            variables,
+            *(colour.normalise(images, extents), extents, truth, key),
+            method="sample",
+            mutable=["batch_stats"],
+        )
+        terms = losses.mask_rcnn(samples, dct_weight=options.dct, distance=options.dct_distance)
+        return terms, dict(changed)
+
+    def predictor(self, variables: Variables, mesh: Mesh, most_instances: int = 0) -> Predictor:
+        """A callable from images to objects, with room for at least `most_instances` in each."""
+        most_instances = max(most_instances, self.facts["most_instances"])
+        model = make_detector(self.config, self.backbone, len(self.class_names), most_instances)
+        classes = list(zip(self.class_names, self.facts["category_ids"], strict=True))
+        return Predictor(model, variables, self.config, classes, mesh)
+
+    def evaluate(self, variables: Variables, mesh: Mesh, split: str) -> dict[str, Any]:
+        """COCO's scores at the images' own sizes, and the "results" behind them."""
+        data = self.data(split)
+        predict = self.predictor(variables, mesh, int(data.images.objects.max()))
+        cap, ids = predict.model.max_detections, data.ids_of(self.class_names)
+        sizes, annotations, results, overflows = {}, [], [], 0
+        examples = ((example.image, example) for example in pipeline.each_example(data))
+        for example, found in predict.stream(examples):
+            sizes[example.id] = found.image_size
+            annotations += data.annotations(example)
+            results += report.as_results(found, example.id, ids)
+            overflows += found.overflow
+        if overflows:
+            _log.warning(
+                "%d images have over %d detections, of which the weakest are left out. "
+                "eval.max_detections sets that cap.",
+                overflows,
+                cap,
+            )
+        return {
+            "num_examples": len(sizes),
+            **report.summarise(sizes, data.categories, annotations, results, cap),
+            "overflowing_images": overflows,
+            "protocol": {
+                "annotations": str(data.source),
+                "short_side": predict.short_side,
+                "long_side": predict.long_side,
+                "score_threshold": predict.model.score_threshold,
+                "nms_threshold": predict.model.nms_threshold,
+                "max_detections": cap,
+            },
+            "results": results,
+        }
+
+    def picture(self, variables: Variables, mesh: Mesh, split: str) -> Image.Image:
+        """A few evenly spaced examples with their labels and predictions."""
+        data = self.data(split)
+        examples = [data[index] for index in spaced_indices(len(data))]
+        images, ids = [example.image for example in examples], data.ids_of(self.class_names)
+        predict = self.predictor(variables, mesh, int(data.images.objects.max()))
+        results = [report.as_results(found, 0, ids) for found in predict(images)]
+        return report.picture(
+            images, list(map(data.annotations, examples)), results, data.categories
+        )
+
+    def data(self, name: str) -> InstanceSplit:
+        """A split, prepared and checked against the classes."""
+        data = self._splits[name].for_classes(self.class_names)
+        if not data.images.objects.any():
+            raise InputError(
+                f"{data.source} has no object with a mask, so {name!r} cannot be used."
+            )
+        return data

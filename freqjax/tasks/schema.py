@@ -1,0 +1,41 @@
+"""Config keys that tasks share, which docs/config.md explains."""
+
+from freqjax.settings import Schema, choice, flag, several, text, whole
+
+SIDE = whole(1, 1, 2**14)
+
+COMMON: Schema = {
+    "data.path": text(),
+    "data.train_split": text("train"),
+    "data.val_split": text("val"),
+    "data.cache_dir": text(),
+    "model.dtype": choice("auto", "float32", "bfloat16"),
+    "model.backbone.weights": text(),
+    "model.backbone.depth": choice(50, 18, 34, 101),
+    "model.backbone.stem": choice("plain", "v1c"),
+    "model.backbone.width": whole(64, 2),
+    "model.backbone.blocks": several((), whole(1)),
+    "model.backbone.frozen_stages": whole(-1, -1, 4),
+    "model.backbone.frozen_norm": flag(False),
+    "eval.batch_size": whole(1),
+}
+
+FREQFUSION: Schema = {
+    "model.freqfusion.compressed_channels": whole(64),
+    "model.freqfusion.lowpass_kernel": whole(5),
+    "model.freqfusion.highpass_kernel": whole(3),
+    "model.freqfusion.encoder_kernel": whole(3),
+    "model.freqfusion.encoder_dilation": whole(1),
+    "model.freqfusion.hamming_window": flag(True),
+    "model.freqfusion.semi_conv": flag(True),
+    "model.freqfusion.comp_feat_upsample": flag(True),
+    "model.freqfusion.upsample_mode": choice("nearest", "bilinear", "bicubic"),
+    "model.freqfusion.align_corners": flag(False),
+    "model.freqfusion.use_high_pass": flag(True),
+    "model.freqfusion.hr_residual": flag(True),
+    "model.freqfusion.feature_resample": flag(True),
+    "model.freqfusion.feature_resample_group": whole(4),
+    "model.freqfusion.feature_resample_norm": flag(True),
+    "model.freqfusion.direction_feat": choice("sim_concat", "sim"),
+    "model.freqfusion.padding": choice("zeros", "reflect"),
+}
