@@ -1,6 +1,7 @@
 """Conventions that every op on feature maps shares."""
 
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -27,12 +28,14 @@ def on_any_mesh(op: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Lets an op run under explicit sharding, the default of `jax.make_mesh`.
 
     Those rules reject some reshapes and gradients, so the compiler shards the op's inside,
-    and the result is sharded as its first argument `x` is.
+    and the result is sharded as its first argument is.
     """
+
+    first = next(iter(inspect.signature(op).parameters))
 
     @functools.wraps(op)
     def call(*args: Any, **kwargs: Any) -> Result:
-        sharding = jax.typeof(args[0] if args else kwargs["x"]).sharding
+        sharding = jax.typeof(args[0] if args else kwargs[first]).sharding
         if not sharding.mesh.explicit_axes:
             return op(*args, **kwargs)
         with jax.sharding.use_abstract_mesh(sharding.mesh):

@@ -13,23 +13,45 @@ import jax.numpy as jnp
 import numpy as np
 
 from freqjax.errors import InputError
+from freqjax.ops.boxes import has_area
 from freqjax.ops.dct import unfold_zigzag
-from freqjax.ops.maps import widen
+from freqjax.ops.maps import on_any_mesh, widen
 
 THRESHOLD = 0.5
 LEAST_SIDE = 0.1  # Of a box that a target is cut from, as in detectron2.
-_PIXELS_AT_ONCE = {"cpu": 2**20, "default": 2**26}
+_TILE = 128
+_PIXELS_AT_ONCE = 2**26
+
+_times = functools.partial(jnp.matmul, precision="highest")
 
 
-def _reader(positions: Any, start: Any, stop: Any, cells: int) -> Any:
-    """Weights [..., P, cells] that read, at `positions` [..., P], cells from `start` to `stop`."""
-    xp = positions.__array_namespace__()
-    length = (stop - start)[..., None]
-    inside = (positions - start[..., None]) / xp.where(length == 0, 1, length) * cells - 0.5
-    distances = abs(inside[..., None] - xp.arange(cells, dtype=positions.dtype))
-    return xp.where(length[..., None] == 0, 0, xp.maximum(1 - distances, 0))
+def _in_cells(positions: Any, start: Any, stop: Any, cells: int) -> Any:
+    """Where `positions` lie among cells that run from `start` to `stop`; -1 if those are equal."""
+    xp, length = positions.__array_namespace__(), stop - start
+    inside = (positions - start) / xp.where(length == 0, 1, length) * cells - 0.5
+    return xp.where(length == 0, -1, inside)
 
 
+def _stretch(basis: np.ndarray, first: Any, count: int, start: Any, stop: Any) -> Any:
+    """A basis [S, K] that spans `start` to `stop`, at `count` pixels from `first`: [count, S]."""
+    xp, cells = start.__array_namespace__(), basis.shape[1]
+    centres = xp.arange(count, dtype=basis.dtype) + first + 0.5
+    at = xp.nan_to_num(_in_cells(centres, start, stop, cells), nan=-1).clip(-1, cells)
+    table, below = xp.asarray(np.pad(basis.T, [(1, 2), (0, 0)])), xp.floor(at)
+    rows, fraction = below.astype(xp.int32) + 1, (at - below)[:, None]
+    return table[rows] * (1 - fraction) + table[rows + 1] * fraction
+
+
+def _reach(box: Any, cells: int, image_size: tuple[int, int]) -> tuple[Any, Any]:
+    """The (top, left) and (height, width) of the pixels that a mask in `box` can cover."""
+    xp, start, stop = box.__array_namespace__(), box[1::-1], box[:1:-1]
+    margin = (stop - start) / cells / 2
+    edges = xp.nan_to_num(xp.stack([xp.floor(start - margin), xp.ceil(stop + margin)]))
+    first, last = edges.clip(0, xp.asarray(image_size)).astype(xp.int32)
+    return first, xp.maximum(last - first, 0)
+
+
+@on_any_mesh
 @functools.partial(jax.jit, static_argnames=("image_size", "size", "threshold"))
 def dct_paste(
     coefficients: jax.Array,
@@ -39,7 +61,7 @@ def dct_paste(
     size: int = 128,
     threshold: float | None = THRESHOLD,
 ) -> jax.Array:
-    """Decodes masks straight into their boxes, a few at a time.
+    """Decodes masks straight into their boxes, a few at a time; on the CPU, only the boxes.
 
     Args:
         coefficients: [..., R, N], from `dct_encode` or a `DCTMaskHead`.
@@ -57,23 +79,37 @@ def dct_paste(
             f"{list(coefficients.shape)} and {list(boxes.shape)}."
         )
     spectra, basis = unfold_zigzag(widen(coefficients), size)
-    times = functools.partial(jnp.matmul, precision="highest")
 
-    def paste(instance: tuple[jax.Array, jax.Array]) -> jax.Array:
-        spectrum, (x0, y0, x1, y1) = instance
-        rows, columns = (jnp.arange(side, dtype=spectra.dtype) + 0.5 for side in image_size)
-        down = times(_reader(rows, y0, y1, size), basis.T)
-        across = times(basis, _reader(columns, x0, x1, size).T)
-        soft = times(times(down, spectrum), across)
+    def draw(spectrum: jax.Array, box: jax.Array, corner: Any, shape: tuple[int, ...]) -> jax.Array:
+        down = _stretch(basis, corner[0], shape[0], box[1], box[3])
+        soft = _times(
+            _times(down, spectrum), _stretch(basis, corner[1], shape[1], box[0], box[2]).T
+        )
+        soft = jnp.where(has_area(box), soft, 0)
         return soft if threshold is None else soft >= threshold
 
-    def in_chunks(pixels: int) -> Any:
-        count = max(pixels // math.prod(image_size), 1)
-        return lambda *instances: jax.lax.map(paste, instances, batch_size=count)
+    def by_tiles(instance: tuple[jax.Array, jax.Array]) -> jax.Array:
+        spectrum, box = instance
+        first, extent = _reach(box, size, image_size)
+        counts, shape = -(-extent // _TILE), tuple(min(side, _TILE) for side in image_size)
+
+        def add_tile(number: jax.Array, mask: jax.Array) -> jax.Array:
+            corner = first + _TILE * jnp.stack(jnp.divmod(number, counts[1]))
+            corner = jnp.minimum(corner, np.subtract(image_size, shape))
+            return jax.lax.dynamic_update_slice(mask, draw(spectrum, box, corner, shape), corner)
+
+        return jax.lax.fori_loop(0, counts.prod(), add_tile, jnp.zeros_like(box, bool, image_size))
+
+    def whole(*instances: jax.Array) -> jax.Array:
+        count = max(_PIXELS_AT_ONCE // math.prod(image_size), 1)
+        return jax.lax.map(lambda x: draw(*x, (0, 0), image_size), instances, batch_size=count)
 
     def one_image(*instances: jax.Array) -> jax.Array:
-        branches = {name: in_chunks(pixels) for name, pixels in _PIXELS_AT_ONCE.items()}
-        return jax.lax.platform_dependent(*instances, **branches)
+        if threshold is None or threshold <= 0:
+            return whole(*instances)
+        return jax.lax.platform_dependent(
+            *instances, cpu=lambda *x: jax.lax.map(by_tiles, x), default=whole
+        )
 
     each_image = jnp.vectorize(one_image, signature="(r,s,s),(r,c)->(r,h,w)")
     return each_image(spectra, boxes.astype(spectra.dtype))
@@ -87,15 +123,12 @@ def paste_window(
     The mask is basis.T @ spectrum @ basis, with `spectrum` [S, S] and `basis` [S, K]. The window
     is boolean and column-major, the order of run-length codes.
     """
-    factors, corner = [], []
-    for start, stop, side in zip(box[1::-1], box[:1:-1], image_size, strict=True):
-        reach = (stop - start) / basis.shape[1] / 2
-        first, last = np.clip([math.floor(start - reach), math.ceil(stop + reach)], 0, side)
-        positions = np.arange(first, last, dtype=basis.dtype) + 0.5
-        factors.append(_reader(positions, start, stop, basis.shape[1]) @ basis.T)
-        corner.append(int(first))
-    down, across = factors
-    return (across @ (down @ spectrum).T >= THRESHOLD).T, (corner[0], corner[1])
+    (top, left), (height, width) = (
+        pair.tolist() for pair in _reach(box, basis.shape[1], image_size)
+    )
+    down = _stretch(basis, top, height, box[1], box[3])
+    across = _stretch(basis, left, width, box[0], box[2])
+    return (across @ (down @ spectrum).T >= THRESHOLD).T, (top, left)
 
 
 @functools.partial(jax.jit, static_argnames="size")
@@ -104,13 +137,13 @@ def reframe_masks(masks: jax.Array, frames: jax.Array, boxes: jax.Array, *, size
 
     The result is boolean [..., size, size]. A frame with x1 < x0 holds its mask mirrored.
     """
-    frames, boxes = widen(frames), widen(boxes)
+    frames, boxes, cells = widen(frames), widen(boxes), masks.shape[-1]
 
     def reader(axis: int) -> jax.Array:
         start = boxes[..., axis, None]
         length = jnp.maximum(boxes[..., axis + 2, None] - start, LEAST_SIDE)
         positions = start + (jnp.arange(size, dtype=boxes.dtype) + 0.5) / size * length
-        return _reader(positions, frames[..., axis], frames[..., axis + 2], masks.shape[-1])
+        at = _in_cells(positions, frames[..., axis, None], frames[..., axis + 2, None], cells)
+        return jnp.maximum(1 - abs(at[..., None] - jnp.arange(cells)), 0)
 
-    down = jnp.matmul(reader(1), masks.astype(boxes.dtype), precision="highest")
-    return jnp.matmul(down, reader(0).mT, precision="highest") >= THRESHOLD
+    return _times(_times(reader(1), masks.astype(boxes.dtype)), reader(0).mT) >= THRESHOLD

@@ -88,6 +88,15 @@ def test_pasting_matches_the_authors(platform):
     assert not paste(PASTE["coeffs"], np.full((6, 4), 5.5)).any()
 
 
+def test_large_masks_are_pasted_alike_by_tiles_and_whole(platform):
+    boxes = random_boxes(np.random.default_rng(0), 6, side=400, least=150)
+    boxes[0] = boxes[0, [2, 3, 0, 1]]
+    paste = functools.partial(ops.dct_paste, 3 * PASTE["coeffs"], boxes, image_size=(300, 410))
+    soft = paste(threshold=None)
+    assert_same_cut(paste(), soft >= 0.5, soft)
+    assert not soft[0].any()
+
+
 def test_pasting_on_the_host_matches_the_authors():
     spectra, basis = unfold_zigzag(PASTE["coeffs"], 128)
     for spectrum, box, expected, soft in zip(
@@ -103,7 +112,7 @@ def test_pasting_on_the_host_matches_the_authors():
 def test_the_codec_keeps_a_sharded_batch_local(axis):
     def roundtrip(masks, boxes):
         vectors = ops.dct_encode(masks, num_coefficients=9)
-        pasted = ops.dct_paste(vectors, boxes, image_size=(20, 30), size=8, threshold=None)
+        pasted = ops.dct_paste(vectors, boxes, image_size=(20, 30), size=8)
         return ops.dct_decode(vectors, size=8), pasted
 
     inputs = normal(0, 4, 3, 8, 8), random_boxes(np.random.default_rng(0), 4, 3, side=20)
