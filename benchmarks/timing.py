@@ -148,6 +148,8 @@ def _baseline(
 def _check(name: str, ours: list[jax.Array], theirs: list[torch.Tensor], tolerance: float) -> None:
     for index, (mine, tensor) in enumerate(zip(ours, theirs, strict=True)):
         other = tensor.detach().float().cpu().numpy()
-        error = np.sqrt(np.mean((np.asarray(mine, np.float32) - other) ** 2) / np.mean(other**2))
+        error = np.sqrt(
+            np.mean((np.asarray(mine, np.float32) - other) ** 2) / (np.mean(other**2) or 1)
+        )
         if not error <= (0 if jnp.issubdtype(mine.dtype, jnp.integer) else tolerance):
             raise AssertionError(f"Result {index} of {name} differs from ours by {error:.1e}.")
