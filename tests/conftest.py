@@ -22,7 +22,7 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture
 def real_data():
     if "FREQJAX_TEST_DATA" not in os.environ:
-        pytest.skip("set FREQJAX_TEST_DATA to a folder that holds camvid and formats")
+        pytest.skip("set FREQJAX_TEST_DATA to the folder of real data that the README describes")
     return Path(os.environ["FREQJAX_TEST_DATA"])
 
 

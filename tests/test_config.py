@@ -9,6 +9,7 @@ import pytest
 
 from freqjax import FreqFusion
 from freqjax.config import default_config, flatten, make_config, read_config
+from freqjax.tasks import TASKS
 
 ROOT = Path(__file__).parents[1]
 
@@ -81,10 +82,13 @@ def test_the_config_offers_every_freqfusion_option_at_its_default():
     assert default_config("semantic").model.freqfusion.to_dict() == fields
 
 
-def test_the_docs_list_every_key():
-    documented = set(re.findall(r"^\| `([\w.]+)`", (ROOT / "docs/config.md").read_text(), re.M))
-    keys = {key for key in flatten(default_config("semantic")) if ".freqfusion." not in key}
-    assert documented == keys
+@pytest.mark.parametrize("task", TASKS)
+def test_the_docs_list_every_key(task):
+    sections = (ROOT / "docs/config.md").read_text().split("\n## ")
+    others = tuple(name for name in TASKS if name != task)
+    text = "".join(section for section in sections if not section.lower().startswith(others))
+    keys = {key for key in flatten(default_config(task)) if ".freqfusion." not in key}
+    assert set(re.findall(r"^\| `([\w.]+)`", text, re.M)) == keys
 
 
 def test_the_examples_in_the_docs_run():
