@@ -86,12 +86,36 @@ class Vector:
 class InstanceVector(dict):
     """The arrays of a file in vectors/instance, by key."""
 
+    folder = "instance"
+
     def __init__(self, name):
-        super().__init__(np.load(VECTORS / "instance" / f"{name}.npz"))
+        super().__init__(np.load(VECTORS / self.folder / f"{name}.npz"))
         self.config = json.loads(str(self["config"]))
 
     def under(self, prefix):
         return {k.removeprefix(prefix): v for k, v in self.items() if k.startswith(prefix)}
+
+
+class MatchingVector(InstanceVector):
+    """A file in vectors/correspondence, whose limit is 1e-4."""
+
+    folder = "correspondence"
+
+    def check_module(self, module, *names):
+        """The output and all gradients. Of a large kernel's, the file has every 13th value."""
+        inputs, state = [self[name] for name in names], self.under("w/")
+        variables = weights.from_torch(module, state, *inputs)
+        y, (of_variables, *of_inputs) = with_gradients(
+            module.apply, variables, *inputs, cotangent=self["cotangent"]
+        )
+        assert_close((y, of_inputs), (self["out"], [self[f"grad/{n}"] for n in names]), 1e-4)
+        known = {name: np.full(array.shape, np.nan) for name, array in state.items()}
+        for name, sample in self.under("grad_sub/w/").items():
+            known[name].ravel()[::13] = sample
+        expected = weights.from_torch(module, known | self.under("grad/w/"), *inputs)
+        for ours, theirs in zip(*map(jax.tree.leaves, (of_variables, expected)), strict=True):
+            assert np.isfinite(theirs).any()
+            assert_close(ours[np.isfinite(theirs)], theirs[np.isfinite(theirs)], 1e-4)
 
 
 def assert_matches(actual, expected):

@@ -91,3 +91,12 @@ def nms(boxes, scores, classes, valid, threshold):
         if valid[index] and not covers[kept, index].any():
             kept.append(index)
     return kept
+
+
+def conv4d(x, kernel):
+    """One banded matrix for each axis, which picks the cell that each tap reads."""
+    bands = [
+        np.stack([np.eye(size, k=tap - taps // 2, dtype=np.float32) for tap in range(taps)])
+        for size, taps in zip(x.shape[1:5], kernel.shape, strict=False)
+    ]
+    return jnp.einsum("pai,qbj,rck,sdl,nijklx,pqrsxf->nabcdf", *bands, x, kernel)

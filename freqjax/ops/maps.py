@@ -30,7 +30,6 @@ def on_any_mesh(op: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     Those rules reject some reshapes and gradients, so the compiler shards the op's inside,
     and the result is sharded as its first argument is.
     """
-
     first = next(iter(inspect.signature(op).parameters))
 
     @functools.wraps(op)

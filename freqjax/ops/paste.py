@@ -102,7 +102,9 @@ def dct_paste(
 
     def whole(*instances: jax.Array) -> jax.Array:
         count = max(_PIXELS_AT_ONCE // math.prod(image_size), 1)
-        return jax.lax.map(lambda x: draw(*x, (0, 0), image_size), instances, batch_size=count)
+        return jax.lax.map(
+            lambda x: draw(x[0], x[1], (0, 0), image_size), instances, batch_size=count
+        )
 
     def one_image(*instances: jax.Array) -> jax.Array:
         if threshold is None or threshold <= 0:
