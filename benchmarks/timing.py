@@ -115,7 +115,6 @@ def _baseline(
     """A call that returns the outputs and, given cotangents, the gradients."""
     device, is_best = torch_device(), name == "best"
     dtype = getattr(torch, inputs[0].dtype.name) if is_best and inputs else torch.float32
-    layout = torch.channels_last if is_best else torch.contiguous_format
 
     def convert(array: jax.Array) -> torch.Tensor:
         tensor = torch.tensor(np.asarray(array, np.float32), dtype=dtype, device=device)
@@ -128,7 +127,9 @@ def _baseline(
     function, params = case.baseline(name), []
     fixed = [torch.tensor(array, device=device) for array in case.fixed]
     if isinstance(function, torch.nn.Module):
-        params = list(function.to(device, dtype, memory_format=layout).parameters())
+        params = list(function.to(device, dtype).parameters())
+        for kernel in (param for param in params if is_best and param.ndim == 4):
+            kernel.data = kernel.data.contiguous(memory_format=torch.channels_last)
     if is_best:
         torch.compiler.reset()
         function = torch.compile(function, dynamic=False, fullgraph=True)

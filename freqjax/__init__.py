@@ -8,14 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from freqjax import layers, losses, metrics, models, ops, weights
-    from freqjax.layers import DCTMaskHead, FreqFusion, GlobalReceptiveConv
+    from freqjax.layers import (
+        ANCHead,
+        Conv4D,
+        DCTMaskHead,
+        FreqFusion,
+        GlobalReceptiveConv,
+        NeighbourhoodConsensus,
+    )
     from freqjax.runs import load
 
 __version__ = "0.1.0"
 __all__ = [
+    "ANCHead",
+    "Conv4D",
     "DCTMaskHead",
     "FreqFusion",
     "GlobalReceptiveConv",
+    "NeighbourhoodConsensus",
     "layers",
     "load",
     "losses",
@@ -25,17 +35,11 @@ __all__ = [
     "weights",
 ]
 
-_HOMES = {
-    "DCTMaskHead": "layers",
-    "FreqFusion": "layers",
-    "GlobalReceptiveConv": "layers",
-    "load": "runs",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"freqjax.{_HOMES[name]}"), name)
+    if name in __all__ and (name == "load" or name[0].isupper()):
+        home = "runs" if name == "load" else "layers"
+        return getattr(importlib.import_module(f"freqjax.{home}"), name)
     if name in __all__:
         return importlib.import_module(f"freqjax.{name}")
     raise AttributeError(f"module 'freqjax' has no attribute {name!r}")

@@ -8,9 +8,13 @@ from freqjax.config import read_config, shipped_configs
 from freqjax.engine.optimizer import make_optimizer
 from freqjax.engine.step import Trainer
 from freqjax.tasks import TASKS
-from tests import coco, folders
+from tests import coco, folders, pairs
 
-WRITERS = {"semantic": folders.write_folder, "instance": coco.write_folder}
+WRITERS = {
+    "semantic": folders.write_folder,
+    "instance": coco.write_folder,
+    "correspondence": pairs.write_folder,
+}
 
 
 def step_and_shapes(config):

@@ -37,9 +37,11 @@ def apply_jitter(images: jax.Array, jitter: jax.Array) -> jax.Array:
     return jnp.clip((value - jnp.minimum(chroma * saturation, value) * depth) * late, 0, 255)
 
 
-def normalise(images: jax.Array, extents: jax.Array) -> jax.Array:
+def normalise(images: jax.Array, extents: jax.Array | None = None) -> jax.Array:
     """Standardises RGB [B, H, W, 3], and zeroes all beyond each (height, width) in `extents`."""
+    standard = (images.astype(jnp.float32) - jnp.array(MEAN)) / jnp.array(STD)
+    if extents is None:
+        return standard
     _, height, width, _ = images.shape
     rows, columns = jnp.arange(height) < extents[:, :1], jnp.arange(width) < extents[:, 1:]
-    inside = rows[:, :, None, None] & columns[:, None, :, None]
-    return jnp.where(inside, (images.astype(jnp.float32) - jnp.array(MEAN)) / jnp.array(STD), 0)
+    return jnp.where(rows[:, :, None, None] & columns[:, None, :, None], standard, 0)

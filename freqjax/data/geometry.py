@@ -4,6 +4,7 @@ import dataclasses
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from freqjax.data.colour import draw_jitter
 from freqjax.data.semantic import VOID, Example
@@ -41,6 +42,15 @@ def scaled_crop(
     return cv2.warpAffine(
         array, to_source, size[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE
     )
+
+
+def resized_crop(image: np.ndarray, scaled: Size, corner: Size, size: Size) -> np.ndarray:
+    """The `size` pixels from `corner` of `image` resized to `scaled`, with antialiasing."""
+    start, stop = (
+        np.multiply(at, image.shape[:2]) / scaled for at in (corner, np.add(corner, size))
+    )
+    box = (start[1], start[0], stop[1], stop[0])
+    return np.asarray(Image.fromarray(image).resize(size[::-1], Image.Resampling.BILINEAR, box))
 
 
 def pad_to(array: np.ndarray, size: Size, value: int = 0) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Encoded bytes to arrays. Images and masks are both turned upright by their EXIF tag."""
 
 import io
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -17,6 +18,16 @@ def decode_image(data: bytes) -> np.ndarray:
     if image is None:
         raise InputError("is damaged or is not an image; replace or remove it")
     return image
+
+
+def read_image(file: Path) -> tuple[bytes, tuple[int, int]] | str:
+    """A file's bytes and upright (height, width), or what is wrong with it."""
+    data = file.read_bytes()
+    try:
+        check_header(data)
+        return data, decode_image(data).shape[:2]
+    except InputError as error:
+        return f"{file} {error}"
 
 
 def decode_mask(data: bytes) -> np.ndarray:

@@ -1,7 +1,18 @@
 """The methods as Linen modules, each usable alone."""
 
+from freqjax.layers.anc_head import ANCHead, SelfSimilarity
+from freqjax.layers.consensus import NeighbourhoodConsensus
+from freqjax.layers.conv4d import Conv4D
 from freqjax.layers.dct_head import DCTMaskHead
 from freqjax.layers.freqfusion import FreqFusion
 from freqjax.layers.grc import GlobalReceptiveConv
 
-__all__ = ["DCTMaskHead", "FreqFusion", "GlobalReceptiveConv"]
+__all__ = [
+    "ANCHead",
+    "Conv4D",
+    "DCTMaskHead",
+    "FreqFusion",
+    "GlobalReceptiveConv",
+    "NeighbourhoodConsensus",
+    "SelfSimilarity",
+]

@@ -4,6 +4,7 @@ Parameters are named as in the authors' state dicts, with "_" for ".", so `weigh
 needs no table of names.
 """
 
+from freqjax.models.anc_net import ANCNet
 from freqjax.models.anchors import Anchors
 from freqjax.models.box_head import BoxHead, Detections
 from freqjax.models.fpn import FPN
@@ -16,6 +17,7 @@ from freqjax.models.segmenter import FCNHead, FPNHead, Segmenter
 __all__ = [
     "FPN",
     "RPN",
+    "ANCNet",
     "Anchors",
     "BoxHead",
     "Detections",

@@ -33,6 +33,7 @@ class ResNet(nn.Module):
         width: Planes of stage 1; each later stage doubles them.
         stem_width: Channels of the stem, if not `width`.
         blocks: Blocks in each stage, if not those of `depth`.
+        num_stages: Stop after this many.
     """
 
     depth: int = 50
@@ -49,10 +50,11 @@ class ResNet(nn.Module):
     blocks: Sequence[int] | None = None
     dtype: Dtype | None = None
     param_dtype: Dtype = jnp.float32
+    num_stages: int = 4
 
     @nn.compact
     def __call__(self, images: jax.Array, *, train: bool) -> list[jax.Array]:
-        """Normalised images [B, H, W, 3] -> four maps, from stride 4 to `output_stride`."""
+        """Normalised images [B, H, W, 3] -> each stage's map, from stride 4 to `output_stride`."""
         self._check_options()
         x = self._finish(0, ops.max_pool(self._stem(images, train)))
         shift = Shift(self.grc_grid, self.grc_portion, self.grc_wrap)
@@ -60,7 +62,7 @@ class ResNet(nn.Module):
             self.blocks or _BLOCKS[self.depth], _DILATIONS[self.output_stride], strict=True
         )
         features = []
-        for stage, (count, dilation) in enumerate(stages, start=1):
+        for stage, (count, dilation) in enumerate(list(stages)[: self.num_stages], start=1):
             for index in range(count):
                 x = ResidualBlock(
                     planes=self.width * 2 ** (stage - 1),
@@ -123,6 +125,7 @@ class ResNet(nn.Module):
         check_choice("stem", self.stem, ("plain", "v1c"))
         check_choice("output_stride", self.output_stride, _DILATIONS)
         check_choice("frozen_stages", self.frozen_stages, range(-1, 5))
+        check_choice("num_stages", self.num_stages, range(1, 5))
         for stage in self.grc_stages:
             check_choice("An entry of grc_stages", stage, range(1, 5))
         if self.blocks and (len(self.blocks) != 4 or min(self.blocks) < 1):

@@ -29,7 +29,8 @@ def from_torch(
     """Builds a module's variables from a PyTorch state dict.
 
     A key matches a variable if the two paths read the same with "_" for every separator, so
-    "layer1.0.conv1.weight" fills layer1_0/conv1/kernel. Constant buffers are skipped.
+    "layer1.0.conv1.weight" fills layer1_0/conv1/kernel. Constant buffers are skipped, and so
+    are keys that begin as one of the module's `UNUSED_IN_TORCH`.
 
     Args:
         module: Any Linen module with convolution, dense and normalisation layers.
@@ -53,7 +54,12 @@ def from_torch(
         return module.init(jax.random.key(0), *inputs, **options)
 
     wanted = traverse_util.flatten_dict(jax.eval_shape(init))
-    keys = {key.replace(".", "_"): key for key in state_dict if not key.endswith(_CONSTANTS)}
+    unused = getattr(module, "UNUSED_IN_TORCH", ())
+    keys = {
+        key.replace(".", "_"): key
+        for key in state_dict
+        if not key.endswith(_CONSTANTS) and not key.startswith(unused)
+    }
     variables, missing, misshapen = {}, [], []
     for path, target in wanted.items():
         name = ".".join([*path[1:-1], _TORCH_LEAVES.get(path[-1], path[-1])])
@@ -62,11 +68,8 @@ def from_torch(
             missing.append(name)
             continue
         array = np.asarray(state_dict[key])
-        if path[-1] == "kernel" and array.shape == (target.shape[-1], math.prod(target.shape[:-1])):
-            # A linear layer may read a flattened map, which in PyTorch has its channels first.
-            array = array.reshape(len(array), *np.roll(target.shape[:-1], 1))
-        if path[-1] == "kernel" and array.ndim > 1:  # [out, in, *window] -> [*window, in, out]
-            array = array.transpose(*range(2, array.ndim), 1, 0)
+        if path[-1] == "kernel":
+            array = _as_flax_kernel(array, target.shape)
         if array.shape != target.shape:
             misshapen.append(f"{key} gives {list(array.shape)} for {list(target.shape)}")
         variables[path] = jnp.asarray(array, target.dtype)
@@ -81,3 +84,13 @@ def from_torch(
         title = f"The weights do not fit this {type(module).__name__}; check its options."
         raise InputError("\n".join([title, *lines]))
     return traverse_util.unflatten_dict(variables)
+
+
+def _as_flax_kernel(weight: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """[out, in, *window] -> [*window, in, out]."""
+    if weight.shape == (shape[-1], math.prod(shape[:-1])):
+        # A linear layer may read a flattened map, which in PyTorch has its channels first.
+        weight = weight.reshape(len(weight), *np.roll(shape[:-1], 1))
+    elif weight.ndim == 6:  # NC-Net and ANC-Net store a 4-D kernel's first axis in front.
+        weight = np.moveaxis(weight, 0, 2)
+    return weight.transpose(*range(2, weight.ndim), 1, 0) if weight.ndim > 1 else weight

@@ -72,7 +72,7 @@ def _download(name: str) -> Path:
 
 
 def pretrained_resnet(resnet: nn.Module, source: str | Path) -> dict[str, Any]:
-    """A `ResNet`'s variables from an ImageNet classifier, whose last layer is dropped.
+    """A `ResNet`'s variables from an ImageNet classifier, without the layers that it lacks.
 
     `source` is as for `read_state_dict`, with the names of torchvision, timm or mmsegmentation.
     """
@@ -80,7 +80,8 @@ def pretrained_resnet(resnet: nn.Module, source: str | Path) -> dict[str, Any]:
         key.removeprefix("module.").removeprefix("backbone."): value
         for key, value in read_state_dict(source).items()
     }
-    state = {key: value for key, value in state.items() if not key.startswith(("fc.", "head.fc."))}
+    spare = ("fc.", "head.fc.", *(f"layer{n}." for n in range(resnet.num_stages + 1, 5)))
+    state = {key: value for key, value in state.items() if not key.startswith(spare)}
     try:
         return from_torch(resnet, state, jax.ShapeDtypeStruct((1, 32, 32, 3), jnp.float32))
     except InputError as error:

@@ -3,20 +3,10 @@
 import dataclasses
 
 import numpy as np
-from PIL import Image
 
 from freqjax.data.coco.split import Example
 from freqjax.data.colour import draw_jitter
-from freqjax.data.geometry import Size, pad_to, scaled_size
-
-
-def resized_crop(image: np.ndarray, scaled: Size, corner: Size, size: Size) -> np.ndarray:
-    """The `size` pixels from `corner` of `image` resized to `scaled`, with antialiasing."""
-    start, stop = (
-        np.multiply(at, image.shape[:2]) / scaled for at in (corner, np.add(corner, size))
-    )
-    box = (start[1], start[0], stop[1], stop[0])
-    return np.asarray(Image.fromarray(image).resize(size[::-1], Image.Resampling.BILINEAR, box))
+from freqjax.data.geometry import Size, pad_to, resized_crop, scaled_size
 
 
 @dataclasses.dataclass(frozen=True)

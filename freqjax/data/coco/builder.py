@@ -13,7 +13,7 @@ import tensorflow_datasets as tfds
 from freqjax.data.cache import Builder, in_threads
 from freqjax.data.coco.listing import Listing
 from freqjax.data.coco.masks import Size, parse_mask, rle_area
-from freqjax.data.images import check_header, decode_image
+from freqjax.data.images import read_image
 from freqjax.errors import InputError, refuse
 
 _BOX_SLACK = 2  # Pixels, beside a fifth of its side, by which a bbox may differ from its mask.
@@ -86,14 +86,12 @@ class CocoInstances(Builder):
 
     def _inspect(self, index: int) -> _Image:
         entry, file = self._listing.images[index], self._files[index]
-        data = file.read_bytes()
-        try:
-            check_header(data)
-            height, width, _ = decode_image(data).shape
-            _check_size(entry, height, width)
-        except InputError as error:
-            return _Image(problems=[f"{file} {error}"])
-        image = _Image(data, (height, width))
+        result = read_image(file)
+        if isinstance(result, str):
+            return _Image(problems=[result])
+        image = _Image(*result)
+        if misfit := _misfit(entry, *image.size):
+            return _Image(problems=[f"{file} {misfit}"])
         for annotation in self._listing.annotations[entry["id"]]:
             name = f"annotation {annotation['id']} of {entry['file_name']}"
             try:
@@ -131,14 +129,16 @@ class CocoInstances(Builder):
         image.trained.append({"categories": category, "frames": frame, "masks": packed})
 
 
-def _check_size(entry: dict[str, Any], height: int, width: int) -> None:
+def _misfit(entry: dict[str, Any], height: int, width: int) -> str:
+    """How an image's size differs from its entry's; "" if it does not."""
     stated = entry.get("height") or height, entry.get("width") or width
-    if stated != (height, width):
-        turned = "; the objects may have been drawn without its EXIF rotation"
-        raise InputError(
-            f"is {width}x{height} upright, but is listed as {stated[1]!r}x{stated[0]!r}"
-            f"{turned if stated == (width, height) else ''}; use the image that was annotated"
-        )
+    if stated == (height, width):
+        return ""
+    turned = "; the objects may have been drawn without its EXIF rotation"
+    return (
+        f"is {width}x{height} upright, but is listed as {stated[1]!r}x{stated[0]!r}"
+        f"{turned if stated == (width, height) else ''}; use the image that was annotated"
+    )
 
 
 def _numbers(annotation: dict[str, Any], field: str, default: np.ndarray) -> np.ndarray:

@@ -107,6 +107,11 @@ class InstanceSplit:
         """Each image's file name."""
         return [self._names[position] for position in self.images.position]
 
+    @property
+    def labelled(self) -> np.ndarray:
+        """Which images have an object to train on."""
+        return self.images.objects > 0
+
     def annotations(self, example: Example) -> list[dict[str, Any]]:
         """All that is scored on an image, in COCO's form, with the file's category ids."""
         ids = list(self.categories)

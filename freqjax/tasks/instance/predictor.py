@@ -10,10 +10,9 @@ import numpy as np
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
-from freqjax.data.coco.augment import resized_crop
 from freqjax.data.coco.masks import Rle, decode_rle, encode_window
 from freqjax.data.colour import normalise
-from freqjax.data.geometry import Size, pad_to, scaled_size
+from freqjax.data.geometry import Size, pad_to, resized_crop, scaled_size
 from freqjax.models import Detections, MaskRCNN
 from freqjax.models.anchors import padded_size
 from freqjax.ops.dct import unfold_zigzag

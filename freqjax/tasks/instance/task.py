@@ -1,5 +1,6 @@
 """Instance segmentation as the engine and the commands see it."""
 
+import functools
 import logging
 from collections.abc import Generator, Sequence
 from typing import Any, ClassVar, Self
@@ -14,6 +15,7 @@ from PIL import Image
 from freqjax import losses
 from freqjax.data import colour, pipeline
 from freqjax.data.coco.augment import Augmentation
+from freqjax.data.coco.layout import find_annotations
 from freqjax.data.coco.listing import Id
 from freqjax.data.coco.split import InstanceSplit
 from freqjax.data.geometry import scaled_size
@@ -26,7 +28,7 @@ from freqjax.tasks.display import spaced_indices
 from freqjax.tasks.instance import report, schema
 from freqjax.tasks.instance.network import make_detector
 from freqjax.tasks.instance.predictor import Predictor
-from freqjax.tasks.instance.splits import Splits
+from freqjax.tasks.splits import Splits
 
 _log = logging.getLogger(__name__)
 
@@ -57,12 +59,12 @@ class InstanceTask(BaseTask):
             "held_out": list(held_out),
         }
         self.model = make_detector(config, self.backbone, len(class_names), most_instances)
-        self._splits = Splits(config.data, held_out)
+        self._splits = _splits(config.data, held_out)
 
     @classmethod
     def for_training(cls, config: ConfigDict) -> Self:
         """Takes the classes and the caps from the data, and checks both splits."""
-        splits = Splits(config.data)
+        splits = _splits(config.data)
         splits.hold_out_if_needed()
         data = splits[config.data.train_split]
         objects = data.images.objects
@@ -95,7 +97,7 @@ class InstanceTask(BaseTask):
     def batches(self, batch_size: int, start: int) -> Generator[dict[str, np.ndarray], None, None]:
         """Training batches on one canvas if there is a crop size, else on a wide and a tall one."""
         data, options = self.data(self.config.data.train_split), self.config.augment.to_dict()
-        data = data.subset((data.images.objects > 0) | self.config.data.keep_empty)
+        data = data.subset(data.labelled | self.config.data.keep_empty)
         cap = self.config.data.max_instances or self.facts["most_instances"]
         crop_size, bounds = (
             options.pop("crop_size"),
@@ -183,8 +185,13 @@ class InstanceTask(BaseTask):
     def data(self, name: str) -> InstanceSplit:
         """A split, prepared and checked against the classes."""
         data = self._splits[name].for_classes(self.class_names)
-        if not data.images.objects.any():
+        if not data.labelled.any():
             raise InputError(
                 f"{data.source} has no object with a mask, so {name!r} cannot be used."
             )
         return data
+
+
+def _splits(options: ConfigDict, held_out: Sequence[str] = ()) -> Splits[InstanceSplit]:
+    read = functools.partial(InstanceSplit, mask_size=options.mask_size)
+    return Splits(options, find_annotations, read, held_out)

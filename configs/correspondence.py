@@ -1,0 +1,26 @@
+"""A starting point for your own pairs of images with keypoints, on an accelerator.
+
+python train.py --config=configs/correspondence.py --workdir=runs/mine --config.data.path=DIR
+
+ANC-Net on a frozen ImageNet ResNet-50.
+"""
+
+from ml_collections import ConfigDict
+
+from freqjax.config import default_config
+
+
+def get_config() -> ConfigDict:
+    config = default_config("correspondence")
+    config.augment.colour_jitter = True
+    config.model.backbone.update(depth=50, weights="timm/resnet50.tv_in1k", frozen_stages=3)
+    config.optimizer.update(
+        name="adamw",
+        learning_rate=1e-3,
+        weight_decay=0,
+        clip_norm=1.0,
+        schedule="cosine",
+        warmup_steps=100,
+    )
+    config.train.update(steps=4000, batch_size=8, eval_every=500)
+    return config

@@ -1,0 +1,1 @@
+"""Pairs of images with matching keypoints."""

@@ -1,0 +1,48 @@
+"""PF-PASCAL (Ham et al., 2018): the annotations beside its images."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+
+from freqjax.errors import InputError
+
+CLASSES = (
+    *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
+    *("diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa"),
+    *("train", "tvmonitor"),
+)
+
+
+def class_of(image: Path, listed: str) -> str | None:
+    """The name of a pair list's class number, if the image lies in PF-PASCAL's layout."""
+    is_number = listed.isdecimal() and 1 <= int(listed) <= len(CLASSES)
+    if (
+        is_number
+        and image.parent.name == "JPEGImages"
+        and (image.parents[1] / "Annotations").is_dir()
+    ):
+        return CLASSES[int(listed) - 1]
+    return None
+
+
+class Annotations:
+    """Reads each file once."""
+
+    def __init__(self) -> None:
+        """Nothing is read yet."""
+        self.of = functools.cache(self._read)
+
+    @staticmethod
+    def _read(image: Path, category: str) -> tuple[np.ndarray, np.ndarray]:
+        """An object's keypoints [K, 2], NaN where hidden, and its box [4]."""
+        path = image.parents[1] / "Annotations" / category / f"{image.stem}.mat"
+        try:
+            with path.open("rb") as file:
+                content = scipy.io.loadmat(file, variable_names=("kps", "bbox"))
+            return content["kps"].astype(float).reshape(-1, 2), content["bbox"].astype(
+                float
+            ).reshape(4)
+        except Exception as error:  # SciPy raises many kinds for a damaged file.
+            raise InputError(f"needs {path}, which cannot be read ({error}); restore it") from error

@@ -1,0 +1,156 @@
+"""A split of pairs. TFDS holds each image once, however many pairs it is in."""
+
+import copy
+import dataclasses
+import functools
+import hashlib
+import io
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from freqjax.data import cache
+from freqjax.data.images import decode_image, read_image
+from freqjax.data.pairs.lists import read_csv
+from freqjax.data.pairs.pair import Pair
+from freqjax.data.pairs.spair import read_spair
+from freqjax.errors import InputError, refuse
+
+_MARGIN = 0.1  # Share of an image's side by which a keypoint may lie outside it.
+
+
+class PairImages(cache.Builder):
+    """Checks and stores images. The metadata's "images" has each one's height, width and digest."""
+
+    VERSION = tfds.core.Version("1.0.0")
+
+    def __init__(self, *, files: Sequence[Path], **options: Any) -> None:
+        """`options` are those of every TFDS builder."""
+        self._files = files
+        super().__init__(**options)
+
+    def _features(self) -> dict[str, Any]:
+        return {"image": tfds.features.Image()}
+
+    def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        images, problems = [], []
+        for index, result in enumerate(cache.in_threads(read_image, self._files)):
+            if isinstance(result, str):
+                problems.append(result)
+                continue
+            data, size = result
+            images.append((*size, hashlib.sha256(data).hexdigest()[:16]))
+            yield index, {"image": io.BytesIO(data)}
+        refuse("Some images cannot be used:", problems)
+        self.info.metadata["images"] = images
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    """RGB uint8 `source` and `target` [H, W, 3] and their `pair`, mirrored if its list asks."""
+
+    source: np.ndarray
+    target: np.ndarray
+    pair: Pair
+
+    def mirrored(self) -> "Example":
+        """Both images and their points flipped left to right. The box keeps only its size."""
+        points = self.pair.points.copy()
+        points[:, ::2] = (self.source.shape[1], self.target.shape[1]) - points[:, ::2]
+        pair = dataclasses.replace(self.pair, points=points)
+        return Example(self.source[:, ::-1], self.target[:, ::-1], pair)
+
+
+class PairSplit:
+    """Random access to decoded pairs. The TFDS copy is prepared on first use.
+
+    Attributes:
+        source: The list.
+        pairs: What it holds.
+        protocol: The name of its data set's standard PCK.
+    """
+
+    def __init__(self, root: Path, source: Path, *, cache_dir: str = "") -> None:
+        """`source` is what `find_list` found in `root`."""
+        listing = (
+            read_spair(source) if source.parent.parent.name == "Layout" else read_csv(root, source)
+        )
+        self.source, self.pairs, self.protocol = source, listing.pairs, listing.protocol
+        if not self.pairs:
+            raise InputError(f"{source} lists no pair; add some below its header.")
+        files = sorted({file for pair in self.pairs for file in (pair.source, pair.target)})
+        refuse(
+            f"{source} needs images that are missing:", [str(f) for f in files if not f.is_file()]
+        )
+        builder = functools.partial(PairImages, files=files)
+        self._records = cache.prepare(
+            builder, f"the images of {source}", cache.fingerprint(files), cache_dir
+        )
+        self._positions = {file: index for index, file in enumerate(files)}
+        self._facts = dict(zip(files, self._records.metadata["images"], strict=True))
+        self._check_points()
+
+    def __len__(self) -> int:
+        """The number of pairs."""
+        return len(self.pairs)
+
+    def __getitem__(self, index: int) -> Example:
+        """One pair at its original sizes."""
+        pair = self.pairs[index]
+        source, target = (
+            decode_image(self._records[self._positions[file]]["image"])
+            for file in (pair.source, pair.target)
+        )
+        example = Example(source, target, pair)
+        return example.mirrored() if pair.mirrored else example
+
+    @property
+    def names(self) -> list[str]:
+        """For each pair, a name that it shares with its reverse and its copies."""
+        return [
+            " ".join(sorted(self._facts[file][2] for file in (p.source, p.target)))
+            for p in self.pairs
+        ]
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """Every pair has keypoints."""
+        return np.ones(len(self), bool)
+
+    def identities(self, pair: Pair) -> set[str]:
+        """What tells a pair's images in any data set: their bytes' digests, and PASCAL VOC ids."""
+        files = pair.source, pair.target
+        voc_ids = {file.stem for file in files if re.fullmatch(r"20\d\d_\d{6}", file.stem)}
+        return voc_ids | {self._facts[file][2] for file in files}
+
+    def subset(self, chosen: np.ndarray) -> Self:
+        """The pairs that booleans choose."""
+        part = copy.copy(self)
+        part.pairs = [self.pairs[index] for index in np.flatnonzero(chosen)]
+        return part
+
+    def _check_points(self) -> None:
+        problems = []
+        for pair in self.pairs:
+            for file, points in zip(
+                (pair.source, pair.target), np.hsplit(pair.points, 2), strict=True
+            ):
+                height, width, _ = self._facts[file]
+                outside = (abs(points / (width, height) - 0.5) > 0.5 + _MARGIN).any(axis=1)
+                if outside.any():
+                    problems.append(
+                        f"{pair.origin}: {points[outside][0].tolist()} in the "
+                        f"{width}x{height} {file.name}"
+                    )
+        refuse(
+            "Keypoints lie outside their images. Give (x, y) in the upright image's pixels:",
+            problems,
+        )
+        if all(pair.points.max() <= 1 for pair in self.pairs):
+            raise InputError(
+                f"Every keypoint in {self.source} is at most 1. Give pixels, not fractions."
+            )

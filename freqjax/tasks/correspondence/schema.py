@@ -1,0 +1,30 @@
+"""The config keys of semantic correspondence, which docs/config.md explains."""
+
+from freqjax.layers.consensus import VARIANTS
+from freqjax.losses.matching import SMOOTHINGS
+from freqjax.ops.transfer import CONVENTIONS
+from freqjax.settings import Schema, Setting, choice, flag, number, pair, several
+from freqjax.tasks.schema import COMMON
+
+# The volume grows with the fourth power of the side.
+_SIDE = Setting(
+    256,
+    lambda side: type(side) is int and side in range(16, 1025, 16),
+    "a multiple of 16 up to 1024",
+)
+
+SCHEMA: Schema = {
+    **COMMON,
+    "augment.size": pair((256, 256), _SIDE),
+    "augment.flip": flag(True),
+    "augment.colour_jitter": flag(False),
+    "model.variant": choice(*VARIANTS),
+    "model.symmetric": flag(True),
+    "model.self_similarity": flag(True),
+    "loss.orthogonal": number(0.001, 0, 1),
+    "loss.smoothing": several((5, 3, 0), choice(*SMOOTHINGS)),
+    "loss.smoothing_milestones": several((0.5, 0.75), number(0, 0, 1)),
+    "eval.size": pair((), _SIDE, optional=True),
+    "eval.alphas": several((0.05, 0.1, 0.15), number(0.1, 0, 1)),
+    "eval.convention": choice(*CONVENTIONS),
+}

@@ -1,0 +1,169 @@
+"""Semantic correspondence as the engine and the commands see it."""
+
+import contextlib
+import logging
+from collections.abc import Generator, Sequence
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from ml_collections import ConfigDict
+from PIL import Image
+
+from freqjax import losses
+from freqjax.data import colour, pipeline
+from freqjax.data.pairs.augment import Augmentation
+from freqjax.data.pairs.layout import find_list
+from freqjax.data.pairs.split import PairSplit
+from freqjax.errors import InputError
+from freqjax.layers import ANCHead
+from freqjax.models import ANCNet
+from freqjax.settings import Schema
+from freqjax.tasks.base import BaseTask, Variables
+from freqjax.tasks.correspondence import report, schema
+from freqjax.tasks.correspondence.predictor import Predictor
+from freqjax.tasks.display import spaced_indices
+from freqjax.tasks.splits import Splits
+
+_IMAGES = ("source", "target")
+_log = logging.getLogger(__name__)
+
+
+class CorrespondenceTask(BaseTask):
+    """Finds the points of one image on another object of the same kind."""
+
+    SCHEMA: ClassVar[Schema] = schema.SCHEMA
+    main_metric = "pck"
+    table = staticmethod(report.table)
+
+    def __init__(
+        self,
+        config: ConfigDict,
+        class_names: tuple[str, ...],
+        *,
+        trained_on: Sequence[str] = (),
+        held_out: Sequence[str] = (),
+    ) -> None:
+        """`trained_on` identifies the training images."""
+        super().__init__(config, class_names)
+        sizes, milestones = config.loss.smoothing, config.loss.smoothing_milestones
+        if len(sizes) != len(milestones) + 1 or list(milestones) != sorted(milestones):
+            raise InputError(
+                f"loss.smoothing_milestones {milestones} must rise, and have one entry fewer than "
+                f"loss.smoothing {sizes}."
+            )
+        self.facts = {"trained_on": list(trained_on), "held_out": list(held_out)}
+        self.backbone = self.backbone.clone(num_stages=3)
+        options = config.model
+        head = ANCHead(
+            options.variant, options.symmetric, options.self_similarity, self.backbone.dtype
+        )
+        self.model = ANCNet(self.backbone, head)
+        self._splits = _splits(config.data, held_out)
+
+    @classmethod
+    def for_training(cls, config: ConfigDict) -> Self:
+        """Notes the training images, and checks both splits."""
+        splits = _splits(config.data)
+        splits.hold_out_if_needed()
+        data = splits[config.data.train_split]
+        names = tuple(sorted({pair.category for pair in data.pairs} - {""}))
+        trained_on = sorted({name for pair in data.pairs for name in data.identities(pair)})
+        task = cls(config, names, trained_on=trained_on, held_out=splits.held_out)
+        task._splits = splits
+        if config.data.val_split:
+            task.data(config.data.val_split)
+        _log.info("%d training pairs, %d classes", len(data), len(names))
+        return task
+
+    def init(self, key: jax.Array) -> Variables:
+        """Random variables."""
+        images = jnp.zeros((1, 32, 32, 3))
+        return dict(self.model.init(key, images, images, train=False))
+
+    def batches(self, batch_size: int, start: int) -> Generator[dict[str, np.ndarray], None, None]:
+        """Training batches, each with the "smoothing" that is due at its place in the stream."""
+        data, config = self.data(self.config.data.train_split), self.config
+        augment = Augmentation(max(len(pair.points) for pair in data.pairs), **config.augment)
+        changes = np.multiply(
+            config.loss.smoothing_milestones, config.train.steps * config.train.batch_size
+        )
+        stream = pipeline.training_batches(
+            data, augment, seed=config.seed, batch_size=batch_size, start=start
+        )
+        with contextlib.closing(stream):
+            for index, batch in enumerate(stream):
+                positions = start + index * batch_size + np.arange(batch_size)
+                phases = np.searchsorted(changes, positions, side="right")
+                yield batch | {"smoothing": np.array(config.loss.smoothing, np.int32)[phases]}
+
+    def loss(
+        self, variables: Variables, batch: dict[str, jax.Array], key: jax.Array
+    ) -> tuple[dict[str, jax.Array], Variables]:
+        """The weighted keypoint and orthogonal losses, and the new statistics."""
+        images = [batch[name] for name in _IMAGES]
+        if self.config.augment.colour_jitter:
+            images = [colour.apply_jitter(batch[name], batch[f"{name}_jitter"]) for name in _IMAGES]
+        volume, changed = self.model.apply(
+            variables, *map(colour.normalise, images), train=True, mutable=["batch_stats"]
+        )
+        size, weight = self.config.augment.size, self.config.loss.orthogonal
+        distance, orthogonal = losses.keypoints(
+            volume,
+            batch["source_points"],
+            batch["target_points"],
+            batch["valid"],
+            source_size=size,
+            target_size=size,
+            smoothing=batch["smoothing"],
+        )
+        return {"keypoint": (1 - weight) * distance, "orthogonal": weight * orthogonal}, dict(
+            changed
+        )
+
+    def predictor(self, variables: Variables, mesh: Mesh) -> Predictor:
+        """A callable from two images to their matches."""
+        return Predictor(self.model, variables, self.config, self.class_names, mesh)
+
+    def evaluate(self, variables: Variables, mesh: Mesh, split: str) -> dict[str, Any]:
+        """PCK of the target's keypoints, transferred into the source."""
+        data, predict = self.data(split), self.predictor(variables, mesh)
+        alphas, seen = (
+            sorted({report.ALPHA, *self.config.eval.alphas}),
+            set(self.facts["trained_on"]),
+        )
+        scores = []
+        for example, matches in predict.stream(
+            (e.source, e.target, e) for e in pipeline.each_example(data)
+        ):
+            pair = example.pair
+            values = report.pair_pck(example, matches.transfer(pair.points[:, 2:])[0], alphas)
+            scores.append(
+                report.PairScore(pair.category, seen.isdisjoint(data.identities(pair)), values)
+            )
+        protocol = {
+            "name": data.protocol,
+            "reference": report.PROTOCOLS[data.protocol],
+            "alpha": report.ALPHA,
+            "pairs": str(data.source),
+            "size": predict.size,
+            "convention": self.config.eval.convention,
+        }
+        return report.summarise(scores, data.protocol, alphas) | {"protocol": protocol}
+
+    def picture(self, variables: Variables, mesh: Mesh, split: str) -> Image.Image:
+        """A few evenly spaced pairs with their transferred keypoints."""
+        data, predict = self.data(split), self.predictor(variables, mesh)
+        examples = [data[index] for index in spaced_indices(len(data))]
+        moved = [predict(e.source, e.target).transfer(e.pair.points[:, 2:])[0] for e in examples]
+        return report.picture(examples, moved)
+
+    def data(self, name: str) -> PairSplit:
+        """A split, prepared and checked."""
+        return self._splits[name]
+
+
+def _splits(options: ConfigDict, held_out: Sequence[str] = ()) -> Splits[PairSplit]:
+    return Splits(options, find_list, PairSplit, held_out)

@@ -1,0 +1,105 @@
+"""The compiled step, and the commands from a folder to scores."""
+
+import json
+import re
+
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+import freqjax
+from freqjax import engine
+from freqjax.cli import main
+from freqjax.engine.mesh import batch_sharding
+from freqjax.tasks.correspondence import CorrespondenceTask
+from tests import pairs
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return pairs.write_folder(tmp_path_factory.mktemp("pairs"))
+
+
+@pytest.fixture(scope="module")
+def trained(data, tmp_path_factory):
+    """The backbone learns too."""
+    workdir = tmp_path_factory.mktemp("run")
+    options = pairs.TINY | {
+        "data.path": data,
+        "train.steps": 150,
+        "train.log_every": 20,
+        "augment.flip": False,
+    }
+    options |= {
+        "model.backbone.weights": "",
+        "model.backbone.frozen_stages": -1,
+        "optimizer.warmup_steps": 5,
+    }
+    options |= {"optimizer.learning_rate": 2e-4, "loss.smoothing_milestones": "0.05,0.1"}
+    flags = [f"--config.{key}={value}" for key, value in options.items()]
+    assert main(["train", "--config=correspondence", f"--workdir={workdir}", *flags]) == 0
+    return workdir
+
+
+def test_eval_load_and_validation_agree(data, trained, capsys):
+    assert main(["eval", f"--workdir={trained}", f"--picture={trained / 'p.png'}"]) == 0
+    assert "stretched to a square" in capsys.readouterr().out
+    assert Image.open(trained / "p.png").width > 1000
+    scores = json.loads((trained / "scores.json").read_text())
+    assert (scores["num_examples"], scores["num_unseen"], scores["protocol"]["name"]) == (
+        5,
+        4,
+        "image",
+    )
+    assert min(scores["pck"], scores["pck_unseen"]) > 0.8
+    assert [row["name"] for row in scores["classes"]] == ["cat", "dog"]
+    validation = json.loads((trained / "metrics.jsonl").read_text().splitlines()[-1])
+    assert scores["pck"] == pytest.approx(validation["val/pck"])
+
+    predict = freqjax.load(trained)
+    images = [np.asarray(Image.open(data / f"images/1-0{side}.png")) for side in "ab"]
+    matches, points = predict(*images), np.tile([[36.5, 12.5], [12.5, 20.5]], (50, 1))
+    moved, confidence = matches.transfer(points)
+    np.testing.assert_allclose(moved, points / (1.5, 0.5) + (16, 0), atol=6.4)
+    assert ((confidence > 0) & (confidence <= 1 + 1e-6)).all()
+    flow, confidence = matches.flow()
+    assert (flow.shape, confidence.shape) == ((32, 96, 2), (32, 96))
+    np.testing.assert_allclose(points[0] + flow[12, 36], moved[0], atol=1)
+    np.testing.assert_array_equal(predict(images[::-1], images)[1].volume, matches.volume)
+    assert matches.transfer(np.zeros((0, 2)))[0].shape == (0, 2)
+
+
+def test_the_protocol_can_change_and_is_recorded(trained, tmp_path):
+    flags = [
+        "--config.eval.convention=authors",
+        "--config.eval.alphas=0.3",
+        "--config.eval.size=64,80",
+    ]
+    assert main(["eval", f"--workdir={trained}", f"--output={tmp_path / 's.json'}", *flags]) == 0
+    scores = json.loads((tmp_path / "s.json").read_text())
+    assert (scores["protocol"]["convention"], scores["protocol"]["size"]) == ("authors", [64, 80])
+    assert {row["alpha"] for row in scores["by_protocol"]} == {0.1, 0.3}
+
+
+def test_the_sharded_pass_gathers_nothing_and_leaves_a_frozen_backbone_alone(data):
+    task = CorrespondenceTask.for_training(
+        pairs.tiny_config({"data.path": data, "model.backbone.frozen_stages": 3})
+    )
+    key, batch = jax.random.key(0), next(task.batches(4, 0))
+    variables = jax.tree.map(
+        lambda x: np.full(x.shape, 0.01, x.dtype), jax.eval_shape(task.init, key)
+    )
+    gradient = jax.grad(
+        lambda params, batch: sum(task.loss(variables | {"params": params}, batch, key)[0].values())
+    )
+    compiled = (
+        jax.jit(gradient, in_shardings=(None, batch_sharding(engine.make_mesh())))
+        .lower(variables["params"], batch)
+        .compile()
+    )
+    assert not re.search("all-gather|all-to-all", compiled.as_text())
+    gradients = compiled(variables["params"], batch)
+    assert "layer4_0" not in gradients["backbone"]
+    assert not any(map(np.any, jax.tree.leaves(gradients["backbone"])))
+    assert all(map(np.any, jax.tree.leaves(gradients["head"])))

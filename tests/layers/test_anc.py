@@ -1,0 +1,98 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from freqjax import ANCHead, Conv4D, NeighbourhoodConsensus, ops, weights
+from freqjax.layers import SelfSimilarity
+from freqjax.layers.anc_head import unit_length
+from freqjax.ops.volumes import swap_images
+from tests import naive
+from tests.checks import MatchingVector, assert_close, normal, with_gradients
+
+KEY = jax.random.key(0)
+VOLUME = abs(normal(0, 1, 3, 4, 5, 2, 1))
+
+
+@pytest.mark.parametrize("name", ["conv4d_isotropic", "conv4d_nonisotropic"])
+def test_conv4d_matches_the_authors(name):
+    vector = MatchingVector(name)
+    vector.check_module(Conv4D(vector.config["out_channels"], vector.config["kernel"]), "x")
+
+
+def test_self_similarity_matches_the_authors():
+    MatchingVector("self_similarity").check_module(SelfSimilarity(features=(16, 8)), "x")
+
+
+def test_correlation_and_the_mutual_filter_match_the_authors():
+    vector = MatchingVector("correlation_mutual")
+
+    def correlate(*maps):
+        return ops.correlation(*map(unit_length, maps))
+
+    maps = vector["fs"], vector["ft"]
+    assert_close(
+        (*map(unit_length, maps), correlate(*maps)),
+        (vector["fs_norm"], vector["ft_norm"], vector["corr"]),
+    )
+    results = with_gradients(
+        lambda *maps: ops.mutual_filter(correlate(*maps)), *maps, cotangent=vector["cotangent"]
+    )
+    assert_close(results, (vector["out"], (vector["grad/fs"], vector["grad/ft"])), 1e-4)
+
+
+@pytest.mark.parametrize("variant", "abcd")
+def test_consensus_matches_the_authors(variant):
+    vector = MatchingVector(f"consensus_{variant}")
+    vector.check_module(
+        NeighbourhoodConsensus(variant, features=vector.config["channels"][1:3]), "x"
+    )
+
+
+def test_the_head_matches_the_authors():
+    MatchingVector("head_d").check_module(ANCHead(), "fs", "ft")
+
+
+@pytest.mark.parametrize(
+    ("variant", "count"), [("a", 180_033), ("b", 176_833), ("c", 128_833), ("d", 125_633)]
+)
+def test_parameter_count(variant, count):
+    shapes = jax.eval_shape(NeighbourhoodConsensus(variant).init, KEY, VOLUME)
+    assert sum(x.size for x in jax.tree.leaves(shapes)) == count
+
+
+def test_without_symmetry_each_stage_runs_once():
+    module = NeighbourhoodConsensus("b", symmetric=False)
+    variables = weights.from_torch(module, MatchingVector("consensus_b").under("w/"), VOLUME)
+
+    def layer(name, x):
+        own = variables["params"][name]
+        return jax.nn.relu(naive.conv4d(x, own["kernel"]) + own["bias"])
+
+    first = jnp.concatenate([layer("conv0_0", VOLUME), layer("conv1_0", VOLUME)], axis=-1)
+    assert_close(
+        jax.jit(module.apply)(variables, VOLUME), layer("conv2_2", layer("conv2_0", first))
+    )
+
+
+def test_a_new_head_is_symmetric_alive_and_matches_by_features_in_bfloat16():
+    target = abs(normal(0, 1, 5, 4, 64))
+    source, head = target[:, 1:4], ANCHead(self_similarity=False, dtype=jnp.bfloat16)
+    volume, variables = jax.jit(head.init_with_output)(KEY, source, target)
+    assert volume.dtype == jnp.float32
+    np.testing.assert_array_equal(volume.reshape(12, 20).argmax(axis=1), np.arange(4, 16))
+    assert_close(swap_images(jax.jit(head.apply)(variables, target, source)), volume, 5e-2)
+
+
+@pytest.mark.parametrize(
+    ("module", "message"),
+    [
+        (Conv4D(2, (3, 3)), "one odd size or four"),
+        (Conv4D(2, 4), "one odd size or four"),
+        (NeighbourhoodConsensus("e"), "variant is 'e'"),
+        (NeighbourhoodConsensus("d", kernel_size=3), 'Only variant "a"'),
+    ],
+)
+def test_bad_options_are_named(module, message):
+    with pytest.raises(ValueError, match=message):
+        module.init(KEY, VOLUME)
