@@ -13,10 +13,13 @@ from freqjax.config import default_config
 def get_config() -> ConfigDict:
     config = default_config("correspondence")
     config.augment.colour_jitter = True
-    config.model.backbone.update(depth=50, weights="timm/resnet50.tv_in1k", frozen_stages=3)
+    config.model.backbone.update(
+        depth=50, weights="timm/resnet50.tv_in1k", frozen_stages=3, frozen_norm=True
+    )
     config.optimizer.update(
         name="adamw",
-        learning_rate=1e-3,
+        learning_rate=6e-4,
+        backbone_multiplier=0.05,
         weight_decay=0,
         clip_norm=1.0,
         schedule="cosine",

@@ -34,6 +34,8 @@ def trained(data, tmp_path_factory):
     options |= {
         "model.backbone.weights": "",
         "model.backbone.frozen_stages": -1,
+        "model.backbone.frozen_norm": False,
+        "optimizer.backbone_multiplier": 1,
         "optimizer.warmup_steps": 5,
     }
     options |= {"optimizer.learning_rate": 2e-4, "loss.smoothing_milestones": "0.05,0.1"}
