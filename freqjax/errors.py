@@ -1,6 +1,7 @@
-"""The error for mistakes that a user can mend."""
+"""The error for mistakes that a user can mend, and the end of a run that was asked to stop."""
 
 import difflib
+import signal
 from collections.abc import Collection, Iterable, Sequence
 
 
@@ -8,17 +9,20 @@ class InputError(ValueError):
     """A bad option, shape or file. Commands print its message without a traceback."""
 
 
+class Stopped(KeyboardInterrupt):
+    """Training has saved and ended early, because some host got the signal `number`."""
+
+    def __init__(self, number: int) -> None:
+        """The message is the signal's name."""
+        super().__init__(signal.Signals(number).name)
+        self.number = number
+
+
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     """Raises unless `value` is one of `choices`."""
     if value not in list(choices):
         listed = ", ".join(repr(choice) for choice in choices)
         raise InputError(f"{name} is {value!r}; choose one of {listed}.")
-
-
-def check_local(name: str, path: object) -> None:
-    """Raises for a URL, which would otherwise become a local folder with an odd name."""
-    if "://" in str(path):
-        raise InputError(f"{name} must be a local or mounted folder, got {path}.")
 
 
 def suggestion(word: str, known: Iterable[str], likeness: float = 0.6) -> str:

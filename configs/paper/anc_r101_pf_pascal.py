@@ -16,6 +16,7 @@ from freqjax.config import default_config
 
 def get_config() -> ConfigDict:
     config = default_config("correspondence")
+    config.data.max_keypoints = 20
     config.augment.flip = False  # The training list has its own flips.
     config.model.backbone.update(depth=101, weights="timm/resnet101.tv_in1k", frozen_stages=3)
     config.optimizer.update(name="adamw", learning_rate=1e-3, weight_decay=0, schedule="constant")

@@ -15,7 +15,7 @@ from freqjax.config import default_config
 
 def get_config() -> ConfigDict:
     config = default_config("instance")
-    config.data.update(keep_empty=False, max_instances=100)
+    config.data.update(num_classes=80, keep_empty=False, max_instances=100)
     config.eval.max_detections = 100
     config.model.backbone.update(
         depth=50, weights="timm/resnet50.tv_in1k", frozen_stages=1, frozen_norm=True

@@ -3,10 +3,11 @@
 import argparse
 import importlib
 import sys
+import traceback
 from collections.abc import Sequence
 
 from freqjax.cli import process
-from freqjax.errors import InputError
+from freqjax.errors import InputError, Stopped
 
 _COMMANDS = ("train", "eval")
 _OVERRIDE = "--config."
@@ -26,15 +27,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     rest, overrides = _take_overrides(sys.argv[1:] if arguments is None else arguments)
     options = parser.parse_args(rest)
     process.set_up()
+    status = 1
     try:
         options.run(options, overrides)
+        return 0
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        return 1
+    except Stopped as stop:
+        return 128 + stop.number
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
-        return 130
-    return 0
+        status = 130
+    except Exception:
+        traceback.print_exc()
+    process.leave_cluster(status)
+    return status
 
 
 def _take_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:

@@ -2,17 +2,41 @@
 
 import argparse
 
+from freqjax.cli import cluster, process
+from freqjax.errors import InputError
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's flags."""
     parser.add_argument("--config", required=True, help="a config file, or a shipped config's name")
-    parser.add_argument("--workdir", required=True, help="folder for checkpoints and logs")
+    parser.add_argument("--workdir", help="folder or gs:// path for checkpoints and logs")
+    process.add_arguments(parser)
+    cluster.add_arguments(parser)
+    group = parser.add_argument_group("checking a config without data or an accelerator")
+    group.add_argument("--dry_run", action="store_true", help="lower the step and print its costs")
+    group.add_argument("--platform", choices=("tpu", "cuda", "cpu"), help="default: tpu")
+    group.add_argument("--devices", type=int, help="default: 1")
     parser.epilog = "Change any key with --config.KEY=VALUE, as in --config.data.path=DIR."
 
 
 def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Trains."""
+    import jax
+
     from freqjax import runs
     from freqjax.config import read_config
 
+    if options.dry_run:
+        jax.config.update("jax_platforms", "cpu")
+        devices = 1 if options.devices is None else options.devices
+        print(
+            runs.dry_run(read_config(options.config, overrides), options.platform or "tpu", devices)
+        )
+        return
+    if options.platform or options.devices is not None:
+        raise InputError("--platform and --devices go with --dry_run. Training uses every device.")
+    if not options.workdir:
+        raise InputError("Give --workdir=DIR, the folder for checkpoints and logs.")
+    cluster.join(options)
+    process.cache_compilations(options.compilation_cache)
     runs.train(read_config(options.config, overrides), options.workdir)

@@ -7,6 +7,7 @@ import hashlib
 import io
 import itertools
 import logging
+import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,9 @@ import tensorflow_datasets as tfds
 import tqdm
 from tensorflow_datasets.core.constants import get_default_data_dir
 
-from freqjax.errors import check_local
+from freqjax import hosts, paths
+from freqjax.data import mirror
+from freqjax.errors import InputError
 
 SPLIT = "examples"  # Each of the user's splits is a data set of its own, with this one TFDS split.
 
@@ -95,32 +98,59 @@ def prepare(
         make_builder: A builder class, or a partial of one.
         origin: Names the data. Unused copies with this origin and another version are removed.
         version: Names its content.
-        cache_dir: Where copies are kept; "" for TFDS's own directory.
+        cache_dir: Where copies are kept; "" for TFDS's own directory. A bucket's copy is
+            fetched into that, since records are read one by one.
     """
-    cache_dir = cache_dir or str(get_default_data_dir())
-    check_local("data.cache_dir", cache_dir)
-    root = Path(cache_dir).expanduser()
-    home = root / "freqjax" / hashlib.sha256(ascii(origin).encode()).hexdigest()[:16]
-    (home / version).mkdir(parents=True, exist_ok=True)
+    root = paths.resolve("data.cache_dir", cache_dir or get_default_data_dir())
+    place = f"freqjax/{hashlib.sha256(ascii(origin).encode()).hexdigest()[:16]}"
+    remote = root / place / version if paths.is_bucket(root) else None
+    home = Path(_local_root() if remote else root, place)
+    home.mkdir(parents=True, exist_ok=True)
     with (home / "building.lock").open("w") as building:
         fcntl.flock(building, fcntl.LOCK_EX)
         lock = (home / f"{version}.lock").open("w")
         fcntl.flock(lock, fcntl.LOCK_SH)
-        with _quiet_tfds():
-            builder = make_builder(data_dir=home / version, file_format="array_record")
-            is_new = not builder.is_prepared()
-        if is_new:
-            _log.info("Preparing %s in %s", origin, home)
-            with _quiet_tfds():
-                config = tfds.download.DownloadConfig(try_download_gcs=False)
-                builder.download_and_prepare(download_config=config)
-            _remove_unused(home)
+        if remote and not (home / version).exists():
+            mirror.download(remote, home / version)
+        builder = _build(make_builder, origin, home / version)
+        if remote:
+            mirror.upload(home / version, remote)
     encoded = {
         name: tfds.decode.SkipDecoding()
         for name, feature in builder.info.features.items()
         if isinstance(feature, tfds.features.Image)
     }
     return Prepared(builder.info.metadata, builder.as_data_source(SPLIT, decoders=encoded), lock)
+
+
+def _local_root() -> str:
+    default = get_default_data_dir()
+    return os.path.expanduser("~/tensorflow_datasets" if paths.is_bucket(default) else default)
+
+
+def _build(make_builder: Callable[..., tfds.core.DatasetBuilder], origin: str, folder: Path) -> Any:
+    """A builder whose copy in `folder` is complete."""
+    with _quiet_tfds():
+        builder = make_builder(data_dir=folder, file_format="array_record")
+        if builder.is_prepared():
+            return builder
+    _log.info("Preparing %s in %s", origin, folder.parent)
+    if not hosts.is_first():
+        print(
+            f"This host cannot see host 0's copy of {origin}, so it prepares its own.", flush=True
+        )
+    shutil.rmtree(folder, ignore_errors=True)  # What a killed process left.
+    try:
+        with _quiet_tfds():
+            config = tfds.download.DownloadConfig(try_download_gcs=False)
+            builder.download_and_prepare(download_config=config)
+    except RuntimeError as error:  # As ArrayRecord reports a full disk.
+        raise InputError(
+            f"Cannot write the prepared copy in {folder}: {error}\nFree some space, or set "
+            "data.cache_dir."
+        ) from error
+    _remove_unused(folder.parent)
+    return builder
 
 
 @contextlib.contextmanager

@@ -8,51 +8,60 @@ from typing import Any
 import grain
 import numpy as np
 
+from freqjax import hosts
+
 Augment = Callable[[Any, np.random.Generator], Any]
 
+_ENDLESS = 2**48
 _THREADS = min(os.cpu_count() or 1, 16)
 
 
 def training_batches(
-    source: Any,
-    augment: Augment,
+    groups: Sequence[tuple[Any, Augment]],
     *,
     seed: int,
     batch_size: int,
     start: int = 0,
+    rows: Sequence[int] | None = None,
 ) -> Generator[Any, None, None]:
     """Endless batches, reshuffled each epoch, from position `start` of the stream.
 
     Which example stands at a position, and the generator that augments it, depend only on `seed`
     and that position.
+
+    Args:
+        groups: Each is a source and its augmentation. A batch comes from one of them, in turns by
+            their sizes.
+        seed: Of the order and the augmentation.
+        batch_size: Over all hosts.
+        start: With several groups, a multiple of `batch_size`.
+        rows: The part of each batch to read; by default all of it.
     """
-    return _prefetched(
-        _stream(source, augment, seed)[start:].batch(batch_size, drop_remainder=True)
-    )
+    rows = range(batch_size) if rows is None else rows
+    first, offset = divmod(start, batch_size)
+
+    def batches(index: int, source: Any, augment: Augment) -> grain.MapDataset:
+        stream = (
+            grain.MapDataset.source(source)
+            .seed(seed + index)
+            .shuffle()
+            .repeat()
+            .random_map(augment)
+        )
+        own = grain.MapDataset.range(_ENDLESS).map(
+            lambda n: stream[offset + n // len(rows) * batch_size + rows[n % len(rows)]]
+        )
+        return own.batch(len(rows), drop_remainder=True)
+
+    each = [batches(index, *group) for index, group in enumerate(groups)]
+    return _prefetched(grain.MapDataset.mix(each, [len(source) for source, _ in groups])[first:])
 
 
-def grouped_batches(
-    groups: Sequence[tuple[Any, Augment]], *, seed: int, batch_size: int, start: int = 0
-) -> Generator[Any, None, None]:
-    """As `training_batches`, with each batch from one (source, augment), in turns by their sizes.
-
-    `start` must be a multiple of `batch_size`.
-    """
-    batches = [
-        _stream(source, augment, seed + index).batch(batch_size, drop_remainder=True)
-        for index, (source, augment) in enumerate(groups)
-    ]
-    mixed = grain.MapDataset.mix(batches, [len(source) for source, _ in groups])
-    return _prefetched(mixed[start // batch_size :])
-
-
-def _stream(source: Any, augment: Augment, seed: int) -> grain.MapDataset:
-    return grain.MapDataset.source(source).seed(seed).shuffle().repeat().random_map(augment)
-
-
-def each_example(source: Any) -> Generator[Any, None, None]:
-    """Every example once, in order."""
-    return _prefetched(grain.MapDataset.source(source))
+def own_examples(source: Any) -> Generator[Any, None, None]:
+    """This host's share of the examples, in order. Between them the hosts see each one once."""
+    share = hosts.share(len(source))
+    if share:
+        yield from _prefetched(grain.MapDataset.source(share).map(source.__getitem__))
 
 
 def _prefetched(dataset: grain.MapDataset) -> Generator[Any, None, None]:

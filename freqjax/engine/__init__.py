@@ -1,9 +1,27 @@
 """One training loop for every task: mesh, state, optimiser, step, checkpoints and logs."""
 
-from freqjax.engine.checkpoints import Checkpoints
+from freqjax.engine.checkpoints import Checkpoints, Info
+from freqjax.engine.dry_run import lower_step
+from freqjax.engine.lock import exclusive
 from freqjax.engine.loop import train
-from freqjax.engine.mesh import make_mesh, with_shardings
+from freqjax.engine.mesh import abstract_mesh, make_mesh, to_local, with_shardings
 from freqjax.engine.plan import SCHEMA, Plan
+from freqjax.engine.recovery import newest_info, read_live
 from freqjax.engine.task import Task
 
-__all__ = ["SCHEMA", "Checkpoints", "Plan", "Task", "make_mesh", "train", "with_shardings"]
+__all__ = [
+    "SCHEMA",
+    "Checkpoints",
+    "Info",
+    "Plan",
+    "Task",
+    "abstract_mesh",
+    "exclusive",
+    "lower_step",
+    "make_mesh",
+    "newest_info",
+    "read_live",
+    "to_local",
+    "train",
+    "with_shardings",
+]

@@ -6,17 +6,28 @@ checkpoints/best/STEP/{info,variables}
 
 import contextlib
 import dataclasses
+import json
+import os
+import re
+import uuid
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import orbax.checkpoint as ocp
+from etils import epath
 
+from freqjax import hosts, paths
 from freqjax.engine.task import Tree
-from freqjax.errors import InputError, check_local
+from freqjax.errors import InputError
 
 FORMAT_VERSION = 1
 _KEPT = {"latest": 2, "best": 1}
+
+
+class DamagedError(InputError):
+    """A checkpoint that cannot be read, or that differs from what was written."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,16 +39,28 @@ class Info:
     class_names: tuple[str, ...]
     score: float | None = None
     facts: dict[str, Any] = dataclasses.field(default_factory=dict)
+    checksums: dict[str, int] = dataclasses.field(default_factory=dict)
     format_version: int = FORMAT_VERSION
 
 
-class Checkpoints:
-    """The latest and the best checkpoints of one run. Reading changes nothing on disk."""
+@jax.jit
+def _examine(tree: Tree) -> tuple[jax.Array, jax.Array]:
+    """The sum of all 32-bit words, which no sharding changes, and whether all values are finite."""
+    leaves = jax.tree.leaves(tree)
+    sums = [jax.lax.bitcast_convert_type(x, jnp.uint32).sum(dtype=jnp.uint32) for x in leaves]
+    finite = [jnp.isfinite(x).all() for x in leaves]
+    return jnp.array(sums, jnp.uint32).sum(dtype=jnp.uint32), jnp.array(finite, bool).all()
 
-    def __init__(self, workdir: str | Path) -> None:
+
+class Checkpoints:
+    """The latest and the best checkpoints of one run. Reading changes nothing on disk.
+
+    `steps` and `read_info` are for any one host. The other methods are for all of them together.
+    """
+
+    def __init__(self, workdir: str | os.PathLike[str]) -> None:
         """`workdir` need not exist yet."""
-        check_local("The work directory", workdir)
-        self.workdir = Path(workdir).expanduser().absolute()
+        self.workdir = paths.resolve("The work directory", workdir)
         self._writers: dict[str, ocp.CheckpointManager] = {}
 
     def steps(self, kind: str = "latest") -> list[int]:
@@ -45,8 +68,8 @@ class Checkpoints:
         folder = self._folder(kind)
         return sorted(ocp.utils.checkpoint_steps(folder)) if folder.is_dir() else []
 
-    def read_info(self, step: int | str | None = None) -> Info:
-        """The record of a step, of "best", or by default of the latest checkpoint."""
+    def find(self, step: int | str | None = None) -> tuple[str, int]:
+        """The kind and the step of a given step, of "best", or by default of the latest."""
         latest, best = self.steps("latest"), self.steps("best")
         if not latest and not best:
             raise InputError(f"{self.workdir} holds no checkpoint. Give the --workdir of a run.")
@@ -56,54 +79,126 @@ class Checkpoints:
         found = best[-1] if step == "best" else known[-1] if step is None else step
         if not isinstance(found, int) or found not in known:
             raise InputError(f"{self.workdir} has no step {step!r}; choose 'best' or from {known}.")
-        kind = "best" if step == "best" or found not in latest else "latest"
-        record = self._restore(kind, found, "info", ocp.args.JsonRestore())
-        if record["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{self.workdir} has checkpoint format {record['format_version']}, and this "
-                f"freqjax reads up to {FORMAT_VERSION}. Upgrade freqjax."
-            )
-        return Info(**{**record, "class_names": tuple(record["class_names"])})
+        return "best" if step == "best" or found not in latest else "latest", found
 
-    def read(self, step: int, item: str, shapes: Tree) -> Tree:
-        """Restores "variables" or "optimizer" onto the shardings of `shapes`."""
-        kind = "latest" if step in self.steps("latest") else "best"
-        return self._restore(kind, step, item, ocp.args.StandardRestore(shapes))
+    def read_info(self, kind: str, step: int) -> Info:
+        """The record of a checkpoint."""
+        with self._reading(kind, step) as folder:
+            record = json.loads((folder / "info" / "metadata").read_bytes())
+            if record["format_version"] <= FORMAT_VERSION:
+                return Info(**{**record, "class_names": tuple(record["class_names"])})
+        raise InputError(
+            f"{self.workdir} has checkpoint format {record['format_version']}, and this freqjax "
+            f"reads up to {FORMAT_VERSION}. Upgrade freqjax."
+        )
+
+    def read(self, kind: str, step: int, **shapes: Tree) -> dict[str, Tree]:
+        """Restores `variables` or `optimizer` onto the shardings of their `shapes`."""
+        items, problem = {}, None
+        try:
+            checksums = self.read_info(kind, step).checksums
+            # The handler alone has no barrier, at which the others would wait for a failed host.
+            with self._reading(kind, step) as folder:
+                for name, tree in shapes.items():
+                    with contextlib.closing(ocp.StandardCheckpointHandler()) as handler:
+                        items[name] = handler.restore(
+                            folder / name, args=ocp.args.StandardRestore(tree)
+                        )
+        except DamagedError as error:
+            problem = str(error)
+        for message in filter(None, hosts.gather(problem)):
+            raise DamagedError(message)
+        with self._reading(kind, step):
+            for name in sorted(items.keys() & checksums.keys()):
+                if int(_examine(items[name])[0]) != checksums[name]:
+                    raise ValueError(f"the checksum of its {name} has changed")
+        return items
+
+    def set_aside(self, kind: str, step: int) -> epath.Path:
+        """Moves a damaged checkpoint out of the way, and says where it now is."""
+
+        def move() -> epath.Path:
+            target = self.workdir / "checkpoints" / f"damaged-{kind}-{step}-{uuid.uuid4().hex[:8]}"
+            (self._folder(kind) / str(step)).rename(target)
+            return target
+
+        return hosts.by_first(move)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         """Allows `save`, and on leaving waits until everything is on disk."""
-        with contextlib.ExitStack() as stack:
+        with self._saving():
             for kind, kept in _KEPT.items():
                 options = ocp.CheckpointManagerOptions(
                     max_to_keep=kept, cleanup_tmp_directories=True
                 )
-                manager = ocp.CheckpointManager(self._folder(kind), options=options)
-                self._writers[kind] = stack.enter_context(manager)
+                self._writers[kind] = ocp.CheckpointManager(self._folder(kind), options=options)
+        try:
             yield
+        finally:
+            with self._saving():
+                for writer in self._writers.values():
+                    writer.close()
 
     def save(self, kind: str, info: Info, **items: Tree) -> None:
         """Starts writing in the background. The arrays may be donated once this returns."""
+        examined = jax.device_get({name: _examine(tree) for name, tree in items.items()})
+        if broken := [name for name, (_, finite) in examined.items() if not finite]:
+            raise not_finite(info.step, broken)
+        checksums = {name: int(checksum) for name, (checksum, _) in examined.items()}
+        record = dataclasses.asdict(dataclasses.replace(info, checksums=checksums))
         arrays = {name: ocp.args.StandardSave(tree) for name, tree in items.items()}
-        args = ocp.args.Composite(info=ocp.args.JsonSave(dataclasses.asdict(info)), **arrays)
-        self._writers[kind].save(info.step, args=args, force=True)
+        self.wait()
+        with self._saving():
+            args = ocp.args.Composite(info=ocp.args.JsonSave(record), **arrays)
+            self._writers[kind].save(info.step, args=args, force=True)
 
     def wait(self) -> None:
         """Returns once every save has finished."""
-        for writer in self._writers.values():
-            writer.wait_until_finished()
+        with self._saving():
+            for writer in self._writers.values():
+                writer.wait_until_finished()
 
-    def _folder(self, kind: str) -> Path:
+    def check(self) -> None:
+        """Raises if a save in the background has failed."""
+        with self._saving():
+            for writer in self._writers.values():
+                writer.check_for_errors()
+
+    def _folder(self, kind: str) -> epath.Path:
         return self.workdir / "checkpoints" / kind
 
-    def _restore(self, kind: str, step: int, item: str, args: ocp.args.CheckpointArgs) -> Any:
+    @contextlib.contextmanager
+    def _reading(self, kind: str, step: int) -> Iterator[epath.Path]:
         folder = self._folder(kind) / str(step)
         try:
-            with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as reader:
-                return reader.restore(folder, args=ocp.args.Composite(**{item: args}))[item]
+            yield folder
         except Exception as error:  # TensorStore and Orbax raise many kinds for damaged files.
-            reason = str(error).partition("\n")[0][:300]
+            raise DamagedError(f"Cannot read the checkpoint {folder}: {_reason(error)}") from error
+
+    @contextlib.contextmanager
+    def _saving(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # As in reading.
+            steps = self.steps()
+            intact = f"The checkpoint of step {steps[-1]} is intact. " if steps else ""
             raise InputError(
-                f"Cannot read the checkpoint {folder}: {reason}\n"
-                "If it is damaged, move it away to fall back on the one before."
+                f"Cannot write a checkpoint in {self.workdir}: {_reason(error)}\n{intact}Free "
+                "some space or mend the permissions, and run the same command again."
             ) from error
+
+
+def not_finite(step: int, names: list[str]) -> InputError:
+    """The error that stops a run which has diverged."""
+    return InputError(
+        f"Not finite at step {step}: {', '.join(names)}. Earlier checkpoints are intact. Lower "
+        "optimizer.learning_rate or set optimizer.clip_norm."
+    )
+
+
+def _reason(error: Exception) -> str:
+    """The system's own words if TensorStore quotes them; else the start of the message."""
+    if code := re.search(r"os_error_code='(\d+)'", str(error)):
+        return os.strerror(int(code[1]))
+    return (str(error) or repr(error)).partition("\n")[0].partition(" [")[0][:800]

@@ -8,7 +8,7 @@ import jax
 from ml_collections import ConfigDict
 
 from freqjax.errors import InputError
-from freqjax.settings import Schema, choice, flag, number, several, whole
+from freqjax.settings import Schema, choice, flag, number, pair, several, whole
 
 SCHEMA: Schema = {
     "seed": whole(0, 0, 2**31 - 1),
@@ -20,6 +20,7 @@ SCHEMA: Schema = {
     "train.log_every": whole(50),
     "train.checkpoint_every": whole(1000),
     "train.eval_every": whole(1000, 0),
+    "train.profile_steps": pair((), whole(1), optional=True),
     "optimizer.name": choice("sgd", "adamw"),
     "optimizer.learning_rate": number(0.01),
     "optimizer.backbone_multiplier": number(1.0),
@@ -55,16 +56,18 @@ class Plan:
     rate_factor: float
 
     @classmethod
-    def of(cls, config: ConfigDict, mesh: jax.sharding.Mesh) -> Self:
+    def of(cls, config: ConfigDict, mesh: jax.sharding.Mesh | jax.sharding.AbstractMesh) -> Self:
         """Scales the config, and checks that the batch divides among the devices."""
         scale, accumulate = config.train.scale, config.train.accumulate
         batch_size = config.train.batch_size * scale
         unit = mesh.size * accumulate
         if not math.isclose(batch_size / unit, round(batch_size / unit)):
+            fitting = math.ceil(batch_size / unit) * unit
             raise InputError(
                 f"The batch (train.batch_size x train.scale = {batch_size:g}) must be a multiple "
                 f"of {unit} ({mesh.size} devices x train.accumulate={accumulate}). "
-                f"Try a batch of {math.ceil(batch_size / unit) * unit}."
+                f"Try a batch of {fitting}: "
+                f"--config.train.scale={fitting / config.train.batch_size:.12g}"
             )
         return cls(
             steps=math.ceil(config.train.steps / scale),
@@ -73,3 +76,7 @@ class Plan:
             warmup_steps=math.ceil(config.optimizer.warmup_steps / scale),
             rate_factor=scale if config.optimizer.name == "sgd" else math.sqrt(scale),
         )
+
+    def is_due(self, step: int, every: int) -> bool:
+        """At the last step, and at each multiple of `every` unless that is 0."""
+        return step == self.steps or (every > 0 and step % every == 0)

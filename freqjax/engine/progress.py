@@ -5,24 +5,30 @@ import math
 import statistics
 import sys
 import time
+from typing import Any
 
 import jax
 import tqdm
 
+from freqjax import hosts
+from freqjax.engine.checkpoints import not_finite
 from freqjax.engine.plan import Plan
-from freqjax.errors import InputError
 
 _IN_FLIGHT = 2  # Passes that the device may still be working on while the host queues the next.
 _RECENT = 50  # Passes behind the speed and the time left on the bar.
 
 
 class Progress:
-    """Collects each pass's scalars a little late, so that the device never waits for the host."""
+    """Collects each pass's scalars a little late, so that the device never waits for the host.
+
+    Attributes:
+        signal: The number of a signal that some host has reported, or 0.
+    """
 
     def __init__(self, plan: Plan, start: int) -> None:
         """Shows a bar that runs from step `start`."""
-        self._plan = plan
-        self._pending: collections.deque[tuple[int, dict[str, jax.Array]]] = collections.deque()
+        self._plan, self.signal = plan, 0
+        self._pending: collections.deque[tuple[int, dict[str, Any]]] = collections.deque()
         self._window: list[dict[str, float]] = []
         self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT)
         self._last_tick = 0.0
@@ -32,13 +38,14 @@ class Progress:
             bar_format="{percentage:3.0f}%|{bar}| step {n}/{total}{postfix}",
             mininterval=0.2 if sys.stderr.isatty() else 10,
             miniters=1,
+            disable=not hosts.is_first(),
         )
 
-    def add(self, step: int, scalars: dict[str, jax.Array]) -> None:
-        """Takes the scalars of one pass of `step`."""
+    def add(self, step: int, scalars: dict[str, jax.Array], waited: float) -> None:
+        """Takes the scalars of one pass of `step`, and the seconds that it `waited` for input."""
         if not self._last_tick:  # The time so far went into compiling.
             self.skip_time()
-        self._pending.append((step, scalars))
+        self._pending.append((step, scalars | {"input_wait": waited * self._plan.accumulate}))
         self.collect(leave=_IN_FLIGHT)
 
     def collect(self, leave: int = 0) -> None:
@@ -46,11 +53,9 @@ class Progress:
         while len(self._pending) > leave:
             step, arrays = self._pending.popleft()
             scalars = {name: float(value) for name, value in jax.device_get(arrays).items()}
+            self.signal = max(self.signal, int(scalars.pop("signal")))
             if broken := [name for name, value in scalars.items() if not math.isfinite(value)]:
-                raise InputError(
-                    f"Not finite at step {step}: {', '.join(broken)}. Earlier checkpoints are "
-                    "intact. Lower optimizer.learning_rate or set optimizer.clip_norm."
-                )
+                raise not_finite(step, broken)
             before, self._last_tick = self._last_tick, time.perf_counter()
             step_seconds = (self._last_tick - before) * self._plan.accumulate
             self._window.append(scalars | {"step_seconds": step_seconds})

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from freqjax.engine.mesh import batch_sharding, with_shardings
 from freqjax.engine.task import Task, Tree
@@ -23,12 +23,17 @@ class Trainer:
 
     Attributes:
         shapes: The state's shapes, types and shardings.
-        step: `(state, batch, index) -> (state, scalars)`, compiled. It donates `state`. `index`
-            counts the calls since the run began, and with the seed fixes the step's randomness.
+        step: `(state, batch, index, votes) -> (state, scalars)`, compiled. It donates `state`.
+            `index` counts the calls since the run began, and with the seed fixes the step's
+            randomness. The highest of `votes`, one for each device, comes back as "signal".
     """
 
     def __init__(
-        self, task: Task, optimizer: optax.GradientTransformation, mesh: Mesh, seed: int
+        self,
+        task: Task,
+        optimizer: optax.GradientTransformation,
+        mesh: Mesh | AbstractMesh,
+        seed: int,
     ) -> None:
         """Traces shapes only; nothing is allocated or compiled yet."""
         self._task, self._optimizer, self._seed = task, optimizer, seed
@@ -39,7 +44,7 @@ class Trainer:
         replicated = NamedSharding(mesh, PartitionSpec())
         self.step = jax.jit(
             self._step,
-            in_shardings=(self._shardings, batch_sharding(mesh), replicated),
+            in_shardings=(self._shardings, batch_sharding(mesh), replicated, batch_sharding(mesh)),
             out_shardings=(self._shardings, replicated),
             donate_argnums=0,
         )
@@ -58,7 +63,9 @@ class Trainer:
     def _fresh_variables(self) -> Tree:
         return self._task.init(jax.random.fold_in(jax.random.key(self._seed), 0))
 
-    def _step(self, state: State, batch: Tree, index: int) -> tuple[State, dict[str, jax.Array]]:
+    def _step(
+        self, state: State, batch: Tree, index: int, votes: jax.Array
+    ) -> tuple[State, dict[str, jax.Array]]:
         key = jax.random.fold_in(jax.random.key(self._seed), index + 1)
         params = state.variables["params"]
 
@@ -70,4 +77,4 @@ class Trainer:
         updates, slots = self._optimizer.update(gradients, state.optimizer, params)
         variables = {**state.variables, **changed, "params": optax.apply_updates(params, updates)}
         scalars = {"loss": loss, **terms, "gradient_norm": optax.tree.norm(gradients)}
-        return State(variables, slots), scalars
+        return State(variables, slots), scalars | {"signal": votes.max()}

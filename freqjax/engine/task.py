@@ -1,6 +1,6 @@
 """All that the engine knows of a task."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any, Protocol
 
 import jax
@@ -30,11 +30,16 @@ class Task(Protocol):
     def role(self, path: tuple[str, ...]) -> str:
         """How a parameter is trained: "head", "backbone" or "frozen"."""
 
-    def batches(self, batch_size: int, start: int) -> Generator[Tree, None, None]:
-        """Endless NumPy batches of very few shapes, from `start` examples into the stream."""
+    def batches(
+        self, batch_size: int, start: int, rows: Sequence[int]
+    ) -> Generator[Tree, None, None]:
+        """These `rows` of endless NumPy batches, from `start` examples into the stream.
+
+        Batches have very few shapes, and every host's rows of one batch have the same.
+        """
 
     def loss(self, variables: Tree, batch: Tree, key: jax.Array) -> tuple[dict[str, Any], Tree]:
         """Named scalar terms, whose sum is minimised, and the collections that changed."""
 
     def validate(self, variables: Tree, mesh: jax.sharding.Mesh) -> dict[str, float]:
-        """Scores on the validation data; empty if there is none."""
+        """Scores on the validation data; empty if there is none. `mesh` is this host's alone."""

@@ -34,6 +34,7 @@ class ResNet(nn.Module):
         stem_width: Channels of the stem, if not `width`.
         blocks: Blocks in each stage, if not those of `depth`.
         num_stages: Stop after this many.
+        remat: Keep only each block's input for the backward pass, and compute the rest again.
     """
 
     depth: int = 50
@@ -51,6 +52,7 @@ class ResNet(nn.Module):
     dtype: Dtype | None = None
     param_dtype: Dtype = jnp.float32
     num_stages: int = 4
+    remat: bool = False
 
     @nn.compact
     def __call__(self, images: jax.Array, *, train: bool) -> list[jax.Array]:
@@ -62,9 +64,13 @@ class ResNet(nn.Module):
             self.blocks or _BLOCKS[self.depth], _DILATIONS[self.output_stride], strict=True
         )
         features = []
+
+        def run(block: ResidualBlock, x: jax.Array) -> jax.Array:
+            return block(x, train=train)
+
         for stage, (count, dilation) in enumerate(list(stages)[: self.num_stages], start=1):
             for index in range(count):
-                x = ResidualBlock(
+                block = ResidualBlock(
                     planes=self.width * 2 ** (stage - 1),
                     bottleneck=self.depth >= 50,
                     stride=2 if index == 0 and stage > 1 and dilation == 1 else 1,
@@ -75,7 +81,8 @@ class ResNet(nn.Module):
                     dtype=self.dtype,
                     param_dtype=self.param_dtype,
                     name=f"layer{stage}_{index}",
-                )(x, train=train)
+                )
+                x = nn.remat(run)(block, x) if self.remat else run(block, x)
             x = self._finish(stage, x)
             features.append(x)
         return features

@@ -2,7 +2,7 @@
 
 import abc
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any, ClassVar, Self
 
 import jax
@@ -15,11 +15,32 @@ from freqjax import weights
 from freqjax.errors import InputError
 from freqjax.models import ResNet
 from freqjax.settings import Schema
+from freqjax.tasks.schema import MAX_CLASSES
 
 Variables = dict[str, Any]
 
-MAX_CLASSES = 4096
 _log = logging.getLogger(__name__)
+
+
+def automatic_dtype(platform: str) -> str:
+    """What `model.dtype="auto"` means there."""
+    return "float32" if platform == "cpu" else "bfloat16"
+
+
+def stated(config: ConfigDict, key: str, typical: int) -> int:
+    """A count that the data would give, for a dry run: the config's, or else a `typical` one."""
+    if not config[key]:
+        _log.info("%s is not stated, so %d is assumed", key, typical)
+    return config[key] or typical
+
+
+def check_class_count(config: ConfigDict, names: tuple[str, ...]) -> None:
+    """Refuses data whose classes are not as many as `data.num_classes` states."""
+    if config.data.num_classes not in (0, len(names)):
+        raise InputError(
+            f"data.num_classes is {config.data.num_classes}, but the data has {len(names)}. "
+            "Set it to 0 to take them from the data."
+        )
 
 
 class BaseTask(abc.ABC):
@@ -43,7 +64,7 @@ class BaseTask(abc.ABC):
             raise InputError(f"{len(class_names)} classes are over the limit of {MAX_CLASSES}.")
         self.config, self.class_names = config, class_names
         self.facts: dict[str, Any] = {}
-        automatic = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        automatic = automatic_dtype(jax.default_backend())
         dtype = jnp.dtype(automatic if config.model.dtype == "auto" else config.model.dtype)
         fields = {key: value for key, value in config.model.backbone.items() if key != "weights"}
         self.backbone = ResNet(**fields, dtype=dtype)
@@ -52,6 +73,19 @@ class BaseTask(abc.ABC):
     @abc.abstractmethod
     def for_training(cls, config: ConfigDict) -> Self:
         """Takes the classes from the data, and checks the training and validation splits."""
+
+    @classmethod
+    @abc.abstractmethod
+    def without_data(cls, config: ConfigDict) -> Self:
+        """For a dry run, with the class count and the caps that the config states."""
+
+    @abc.abstractmethod
+    def blank_example(self) -> dict[str, Any]:
+        """One row of a training batch, for its shapes and types."""
+
+    @abc.abstractmethod
+    def data(self, name: str) -> Sized:
+        """A split, prepared and checked."""
 
     @abc.abstractmethod
     def init(self, key: jax.Array) -> Variables:
@@ -63,7 +97,7 @@ class BaseTask(abc.ABC):
 
     @abc.abstractmethod
     def evaluate(self, variables: Variables, mesh: Mesh, split: str) -> dict[str, Any]:
-        """Scores each example of a split once. Predictions worth a file go under "results"."""
+        """Scores a split, each host its own share. Predictions worth a file go under "results"."""
 
     @staticmethod
     @abc.abstractmethod

@@ -4,6 +4,9 @@ from freqjax.settings import Schema, choice, flag, several, text, whole
 
 SIDE = whole(1, 1, 2**14)
 
+MAX_CLASSES = 4096
+NUM_CLASSES = whole(0, 0, MAX_CLASSES)
+
 COMMON: Schema = {
     "data.path": text(),
     "data.train_split": text("train"),
@@ -17,6 +20,7 @@ COMMON: Schema = {
     "model.backbone.blocks": several((), whole(1)),
     "model.backbone.frozen_stages": whole(-1, -1, 4),
     "model.backbone.frozen_norm": flag(False),
+    "model.backbone.remat": flag(False),
     "eval.batch_size": whole(1),
 }
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -67,6 +68,7 @@ class _Reader:
         self._places = {
             name: [n for n, column in enumerate(columns) if column == name] for name in _KNOWN
         }
+        self._spellings: dict[str, str] = {}  # The first one of each class.
         self._annotations = pascal.Annotations()
         self._locate = functools.cache(self._search)
 
@@ -101,6 +103,8 @@ class _Reader:
         if cells["flip"].lower() not in _FLAGS:
             raise InputError(f"has the flip {cells['flip']!r}; use 0 or 1")
         category, box = source.parent.name if self._by_folder else cells["class"], None
+        category = unicodedata.normalize("NFKC", category)
+        category = self._spellings.setdefault(category.casefold(), category)
         if cells["sourcebox"]:
             box = self._numbers(cells["sourcebox"])
             if box.shape != (4,) or not (box[2:] > box[:2]).all():

@@ -1,6 +1,7 @@
 """PCK by protocol and class, and matches for people to look at."""
 
 import dataclasses
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -58,7 +59,7 @@ def summarise(
 
         def means(protocol: str, index: int) -> dict[str, float | None]:
             return {
-                key: float(np.mean([pair.pck[protocol][index] for pair in part])) if part else None
+                key: statistics.fmean(pair.pck[protocol][index] for pair in part) if part else None
                 for key, part in (("pck", pairs), ("pck_unseen", unseen))
             }
 

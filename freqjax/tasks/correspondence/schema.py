@@ -1,9 +1,10 @@
 """The config keys of semantic correspondence, which docs/config.md explains."""
 
+from freqjax.data.pairs.pair import MAX_KEYPOINTS
 from freqjax.layers.consensus import VARIANTS
 from freqjax.losses.matching import SMOOTHINGS
 from freqjax.ops.transfer import CONVENTIONS
-from freqjax.settings import Schema, Setting, choice, flag, number, pair, several
+from freqjax.settings import Schema, Setting, choice, flag, number, pair, several, whole
 from freqjax.tasks.schema import COMMON
 
 # The volume grows with the fourth power of the side.
@@ -15,6 +16,7 @@ _SIDE = Setting(
 
 SCHEMA: Schema = {
     **COMMON,
+    "data.max_keypoints": whole(0, 0, MAX_KEYPOINTS),
     "augment.size": pair((256, 256), _SIDE),
     "augment.flip": flag(True),
     "augment.colour_jitter": flag(False),

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Generator, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import jax
@@ -12,16 +13,17 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 from PIL import Image
 
-from freqjax import losses
+from freqjax import hosts, losses
 from freqjax.data import colour, pipeline
 from freqjax.data.pairs.augment import Augmentation
 from freqjax.data.pairs.layout import find_list
-from freqjax.data.pairs.split import PairSplit
+from freqjax.data.pairs.pair import Pair
+from freqjax.data.pairs.split import Example, PairSplit
 from freqjax.errors import InputError
 from freqjax.layers import ANCHead
 from freqjax.models import ANCNet
 from freqjax.settings import Schema
-from freqjax.tasks.base import BaseTask, Variables
+from freqjax.tasks.base import BaseTask, Variables, stated
 from freqjax.tasks.correspondence import report, schema
 from freqjax.tasks.correspondence.predictor import Predictor
 from freqjax.tasks.display import spaced_indices
@@ -69,6 +71,10 @@ class CorrespondenceTask(BaseTask):
         splits = _splits(config.data)
         splits.hold_out_if_needed()
         data = splits[config.data.train_split]
+        if 0 < config.data.max_keypoints < (most := max(len(pair.points) for pair in data.pairs)):
+            raise InputError(
+                f"A pair has {most} keypoints, over data.max_keypoints. Set that to 0."
+            )
         names = tuple(sorted({pair.category for pair in data.pairs} - {""}))
         trained_on = sorted({name for pair in data.pairs for name in data.identities(pair)})
         task = cls(config, names, trained_on=trained_on, held_out=splits.held_out)
@@ -78,24 +84,43 @@ class CorrespondenceTask(BaseTask):
         _log.info("%d training pairs, %d classes", len(data), len(names))
         return task
 
+    @classmethod
+    def without_data(cls, config: ConfigDict) -> Self:
+        """The model has no classes."""
+        return cls(config, ())
+
+    def blank_example(self) -> dict[str, Any]:
+        """One row of a training batch."""
+        image, pair = np.zeros((8, 8, 3), np.uint8), Pair("", Path(), Path(), np.zeros((1, 4)))
+        augment = Augmentation(stated(self.config, "data.max_keypoints", 20), **self.config.augment)
+        return augment(Example(image, image, pair), np.random.default_rng(0)) | {
+            "smoothing": np.int32(0)
+        }
+
     def init(self, key: jax.Array) -> Variables:
         """Random variables."""
         images = jnp.zeros((1, 32, 32, 3))
         return dict(self.model.init(key, images, images, train=False))
 
-    def batches(self, batch_size: int, start: int) -> Generator[dict[str, np.ndarray], None, None]:
+    def batches(
+        self, batch_size: int, start: int, rows: Sequence[int] | None = None
+    ) -> Generator[dict[str, np.ndarray], None, None]:
         """Training batches, each with the "smoothing" that is due at its place in the stream."""
         data, config = self.data(self.config.data.train_split), self.config
-        augment = Augmentation(max(len(pair.points) for pair in data.pairs), **config.augment)
+        cap = config.data.max_keypoints or max(len(pair.points) for pair in data.pairs)
         changes = np.multiply(
             config.loss.smoothing_milestones, config.train.steps * config.train.batch_size
         )
         stream = pipeline.training_batches(
-            data, augment, seed=config.seed, batch_size=batch_size, start=start
+            [(data, Augmentation(cap, **config.augment))],
+            seed=config.seed,
+            batch_size=batch_size,
+            start=start,
+            rows=rows,
         )
         with contextlib.closing(stream):
             for index, batch in enumerate(stream):
-                positions = start + index * batch_size + np.arange(batch_size)
+                positions = start + index * batch_size + np.array(rows or range(batch_size))
                 phases = np.searchsorted(changes, positions, side="right")
                 yield batch | {"smoothing": np.array(config.loss.smoothing, np.int32)[phases]}
 
@@ -136,13 +161,14 @@ class CorrespondenceTask(BaseTask):
         )
         scores = []
         for example, matches in predict.stream(
-            (e.source, e.target, e) for e in pipeline.each_example(data)
+            (e.source, e.target, e) for e in pipeline.own_examples(data)
         ):
             pair = example.pair
             values = report.pair_pck(example, matches.transfer(pair.points[:, 2:])[0], alphas)
             scores.append(
                 report.PairScore(pair.category, seen.isdisjoint(data.identities(pair)), values)
             )
+        scores = [score for part in hosts.gather(scores) for score in part]
         protocol = {
             "name": data.protocol,
             "reference": report.PROTOCOLS[data.protocol],

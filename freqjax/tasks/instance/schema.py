@@ -2,13 +2,14 @@
 
 from freqjax.data.coco.listing import MAX_INSTANCES
 from freqjax.settings import Schema, choice, flag, number, pair, several, whole
-from freqjax.tasks.schema import COMMON, FREQFUSION, SIDE
+from freqjax.tasks.schema import COMMON, FREQFUSION, NUM_CLASSES, SIDE
 
 _COUNT = 2**16
 
 SCHEMA: Schema = {
     **COMMON,
     **FREQFUSION,
+    "data.num_classes": NUM_CLASSES,
     "data.max_instances": whole(0, 0, MAX_INSTANCES),
     "data.mask_size": choice(128, 192, 256, 512),
     "data.keep_empty": flag(True),

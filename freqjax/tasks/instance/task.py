@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any, ClassVar, Self
 
 import jax
@@ -12,18 +12,18 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 from PIL import Image
 
-from freqjax import losses
+from freqjax import hosts, losses
 from freqjax.data import colour, pipeline
 from freqjax.data.coco.augment import Augmentation
 from freqjax.data.coco.layout import find_annotations
 from freqjax.data.coco.listing import Id
-from freqjax.data.coco.split import InstanceSplit
+from freqjax.data.coco.split import Example, InstanceSplit
 from freqjax.data.geometry import scaled_size
 from freqjax.errors import InputError
 from freqjax.models import Truth
 from freqjax.models.anchors import padded_size
 from freqjax.settings import Schema
-from freqjax.tasks.base import BaseTask, Variables
+from freqjax.tasks.base import BaseTask, Variables, check_class_count, stated
 from freqjax.tasks.display import spaced_indices
 from freqjax.tasks.instance import report, schema
 from freqjax.tasks.instance.network import make_detector
@@ -75,6 +75,7 @@ class InstanceTask(BaseTask):
             most_instances=int(objects.max()),
             held_out=splits.held_out,
         )
+        check_class_count(config, task.class_names)
         task._splits = splits
         for name in filter(None, (config.data.train_split, config.data.val_split)):
             task.data(name)
@@ -90,28 +91,49 @@ class InstanceTask(BaseTask):
             )
         return task
 
+    @classmethod
+    def without_data(cls, config: ConfigDict) -> Self:
+        """Takes the number of classes and the cap on objects from the config."""
+        count, cap = (
+            stated(config, "data.num_classes", 80),
+            stated(config, "data.max_instances", 100),
+        )
+        return cls(config, ("",) * count, category_ids=range(count), most_instances=cap)
+
+    def blank_example(self) -> dict[str, Any]:
+        """One row of a training batch, on the largest wide canvas."""
+        side, options = self.config.data.mask_size, self.config.augment
+        objects = np.zeros(0, np.int32), np.zeros((0, 4)), np.zeros((0, side, side // 8), np.uint8)
+        example = Example(0, np.zeros((8, 8, 3), np.uint8), *objects, b"[]")
+        augment = self._augmentation([(max(options.short_sides), options.long_side)])
+        return augment(example, np.random.default_rng(0))
+
     def init(self, key: jax.Array) -> Variables:
         """Random variables."""
         return dict(self.model.init(key, jnp.zeros((1, 64, 64, 3)), jnp.full((1, 2), 64)))
 
-    def batches(self, batch_size: int, start: int) -> Generator[dict[str, np.ndarray], None, None]:
+    def batches(
+        self, batch_size: int, start: int, rows: Sequence[int] | None = None
+    ) -> Generator[dict[str, np.ndarray], None, None]:
         """Training batches on one canvas if there is a crop size, else on a wide and a tall one."""
-        data, options = self.data(self.config.data.train_split), self.config.augment.to_dict()
+        data, options = self.data(self.config.data.train_split), self.config.augment
         data = data.subset(data.labelled | self.config.data.keep_empty)
+        is_tall = (data.images.height > data.images.width) & (not options.crop_size)
+        groups = [
+            (group, self._augmentation(zip(group.images.height, group.images.width, strict=True)))
+            for group in filter(len, map(data.subset, (~is_tall, is_tall)))
+        ]
+        return pipeline.training_batches(
+            groups, seed=self.config.seed, batch_size=batch_size, start=start, rows=rows
+        )
+
+    def _augmentation(self, sizes: Iterable[tuple[int, int]]) -> Augmentation:
+        """Unless there is a crop size, its canvas holds images of all these sizes."""
+        options = self.config.augment.to_dict()
+        bounds = options["long_side"], max(options["short_sides"])
+        largest = np.max([scaled_size(size, bounds, 1) for size in set(sizes)], axis=0)
         cap = self.config.data.max_instances or self.facts["most_instances"]
-        crop_size, bounds = (
-            options.pop("crop_size"),
-            (options["long_side"], max(options["short_sides"])),
-        )
-        is_tall = (data.images.height > data.images.width) & (not crop_size)
-        groups = []
-        for group in filter(len, map(data.subset, (~is_tall, is_tall))):
-            sizes = set(zip(group.images.height, group.images.width, strict=True))
-            largest = np.max([scaled_size(size, bounds, 1) for size in sizes], axis=0)
-            groups.append((group, Augmentation(crop_size or padded_size(largest), cap, **options)))
-        return pipeline.grouped_batches(
-            groups, seed=self.config.seed, batch_size=batch_size, start=start
-        )
+        return Augmentation(options.pop("crop_size") or padded_size(largest), cap, **options)
 
     def loss(
         self, variables: Variables, batch: dict[str, jax.Array], key: jax.Array
@@ -142,13 +164,23 @@ class InstanceTask(BaseTask):
         data = self.data(split)
         predict = self.predictor(variables, mesh, int(data.images.objects.max()))
         cap, ids = predict.model.max_detections, data.ids_of(self.class_names)
+        examples = ((example.image, example) for example in pipeline.own_examples(data))
+        own = {
+            example.id: (
+                found.image_size,
+                found.overflow,
+                data.annotations(example),
+                report.as_results(found, example.id, ids),
+            )
+            for example, found in predict.stream(examples)
+        }
+        merged = {key: value for part in hosts.gather(own) for key, value in part.items()}
         sizes, annotations, results, overflows = {}, [], [], 0
-        examples = ((example.image, example) for example in pipeline.each_example(data))
-        for example, found in predict.stream(examples):
-            sizes[example.id] = found.image_size
-            annotations += data.annotations(example)
-            results += report.as_results(found, example.id, ids)
-            overflows += found.overflow
+        for key in sorted(merged, key=lambda key: (isinstance(key, str), key)):
+            sizes[key], overflow, truth, detections = merged[key]
+            annotations += truth
+            results += detections
+            overflows += overflow
         if overflows:
             _log.warning(
                 "%d images have over %d detections, of which the weakest are left out. "

@@ -2,13 +2,14 @@
 
 from freqjax.data.masks import MAX_LABEL
 from freqjax.settings import Schema, choice, flag, number, pair, several, text, whole
-from freqjax.tasks.schema import COMMON, FREQFUSION, SIDE
+from freqjax.tasks.schema import COMMON, FREQFUSION, NUM_CLASSES, SIDE
 
 _RATIO = number(1.0, 1 / 16, 16)
 
 SCHEMA: Schema = {
     **COMMON,
     **FREQFUSION,
+    "data.num_classes": NUM_CLASSES,
     "data.class_names": several((), text()),
     "data.ignore_label": whole(255, 0, MAX_LABEL),
     "data.reduce_zero_label": flag(False),

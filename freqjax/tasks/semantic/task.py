@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any, ClassVar, Self
 
 import jax
@@ -12,14 +12,14 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 from PIL import Image
 
-from freqjax import losses, ops
+from freqjax import hosts, losses, ops
 from freqjax.data import colour, pipeline
 from freqjax.data.geometry import Augmentation
-from freqjax.data.semantic import VOID, SemanticSplit
+from freqjax.data.semantic import VOID, Example, SemanticSplit
 from freqjax.errors import InputError
 from freqjax.metrics import Confusion
 from freqjax.settings import Schema
-from freqjax.tasks.base import BaseTask, Variables
+from freqjax.tasks.base import BaseTask, Variables, check_class_count, stated
 from freqjax.tasks.display import spaced_indices
 from freqjax.tasks.semantic import report, schema
 from freqjax.tasks.semantic.network import check_grc_grid, make_segmenter
@@ -58,6 +58,7 @@ class SemanticTask(BaseTask):
         data = _open(config.data, config.data.train_split)
         pixels = data.class_pixels()
         names = config.data.class_names or data.listed_classes or data.numbered_classes()
+        check_class_count(config, names)
         data.check_labels(len(names))
         if len(pixels) < 2:
             raise InputError(
@@ -72,19 +73,34 @@ class SemanticTask(BaseTask):
         _log.info("%d training images, %d classes", len(data), len(names))
         return task
 
+    @classmethod
+    def without_data(cls, config: ConfigDict) -> Self:
+        """Classes that the config names or counts."""
+        count = len(config.data.class_names or config.loss.class_weights) or stated(
+            config, "data.num_classes", 20
+        )
+        return cls(config, ("",) * count)
+
+    def blank_example(self) -> dict[str, Any]:
+        """One row of a training batch."""
+        example = Example("", np.zeros((8, 8, 3), np.uint8), np.zeros((8, 8), np.int32))
+        return Augmentation(**self.config.augment)(example, np.random.default_rng(0))
+
     def init(self, key: jax.Array) -> Variables:
         """Random variables."""
         images = jnp.zeros((1, *self.config.augment.crop_size, 3))
         return dict(self.model.init(key, images, train=False))
 
-    def batches(self, batch_size: int, start: int) -> Generator[dict[str, np.ndarray], None, None]:
+    def batches(
+        self, batch_size: int, start: int, rows: Sequence[int] | None = None
+    ) -> Generator[dict[str, np.ndarray], None, None]:
         """Augmented training batches, from position `start` of the stream."""
         return pipeline.training_batches(
-            self.data(self.config.data.train_split),
-            Augmentation(**self.config.augment),
+            [(self.data(self.config.data.train_split), Augmentation(**self.config.augment))],
             seed=self.config.seed,
             batch_size=batch_size,
             start=start,
+            rows=rows,
         )
 
     def loss(
@@ -121,16 +137,18 @@ class SemanticTask(BaseTask):
 
     def evaluate(self, variables: Variables, mesh: Mesh, split: str) -> dict[str, Any]:
         """Scores each example of a split once, at its original resolution."""
-        examples = pipeline.each_example(self.data(split))
+        examples = pipeline.own_examples(self.data(split))
         stream = self.predictor(variables, mesh).stream((e.image, e.labels) for e in examples)
         num_classes = len(self.class_names)
         confusion, count = Confusion.empty(num_classes), 0
         for labels, predicted in stream:
             confusion += Confusion.of(labels, predicted, num_classes=num_classes, ignore_label=VOID)
             count += 1
+        confusions, counts = zip(*hosts.gather((confusion, count)), strict=True)
+        confusion = sum(confusions[1:], confusions[0])
         void_class = self.config.data.ignore_label - self.config.data.reduce_zero_label
         return {
-            "num_examples": count,
+            "num_examples": sum(counts),
             **report.summarise(confusion, self.class_names, void_class),
             "protocol": dataclasses.asdict(self._protocol),
         }

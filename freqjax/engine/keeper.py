@@ -1,0 +1,81 @@
+"""What a run writes: its logs, its latest state, and the variables that validate best."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator, Mapping
+
+from jax.sharding import Mesh
+from ml_collections import ConfigDict
+
+from freqjax import hosts
+from freqjax.engine import recovery
+from freqjax.engine.checkpoints import Checkpoints, Info
+from freqjax.engine.logs import Logs
+from freqjax.engine.mesh import to_local
+from freqjax.engine.step import State
+from freqjax.engine.task import Task, Tree
+
+_log = logging.getLogger(__name__)
+
+
+class Keeper:
+    """Every host calls its methods, and the first one holds the logs."""
+
+    def __init__(
+        self,
+        task: Task,
+        config: ConfigDict,
+        mesh: Mesh,
+        checkpoints: Checkpoints,
+        check_lock: Callable[[], None],
+    ) -> None:
+        """`check_lock` raises if the work directory is no longer this run's."""
+        self._task, self._config, self._mesh = task, config, mesh
+        self._checkpoints, self._check_lock = checkpoints, check_lock
+        self._best = recovery.best_so_far(checkpoints)
+        self._logs: Logs | None = None
+
+    @contextlib.contextmanager
+    def writing(self, start: int) -> Iterator[None]:
+        """Allows the other methods, for a run that goes on from step `start`."""
+        with contextlib.ExitStack() as stack:
+            workdir = self._checkpoints.workdir
+            self._logs = hosts.together(lambda: Logs(workdir, start) if hosts.is_first() else None)
+            if self._logs:
+                stack.callback(self._logs.close)
+            with self._checkpoints.writing():
+                yield
+
+    def log(self, step: int, scalars: Mapping[str, float]) -> None:
+        """Records scalars, and reports a save that has failed in the meantime."""
+        if self._logs:
+            self._logs.write(step, scalars)
+        self._checkpoints.check()
+
+    def save(self, step: int, state: State) -> None:
+        """Starts a checkpoint. The logs go first, so that they reach at least as far."""
+        self._check_lock()
+        if self._logs:
+            self._logs.upload()
+        self._checkpoints.save("latest", self._info(step), **state._asdict())
+
+    def has_validated(self, step: int) -> bool:
+        """Whether an earlier run's logs end with this step's scores."""
+        last = hosts.gather(self._logs.last if self._logs else {})[0]
+        return last.get("step") == step and "loss" not in last
+
+    def validate(self, step: int, variables: Tree) -> None:
+        """Scores the variables, and keeps them if they are the best."""
+        scores = self._task.validate(*to_local(variables, self._mesh))
+        if not scores:
+            return
+        score, best = scores[self._task.main_metric], self._best
+        if best is None or (step > best.step and score > (best.score or 0)):
+            self._best = self._info(step, score)
+            self._checkpoints.save("best", self._best, variables=variables)
+            self._checkpoints.wait()
+        self.log(step, {f"val/{name}": value for name, value in scores.items()})
+        _log.info("Step %d: validation %s %.4f", step, self._task.main_metric, score)
+
+    def _info(self, step: int, score: float | None = None) -> Info:
+        return Info(step, self._config.to_dict(), self._task.class_names, score, self._task.facts)
