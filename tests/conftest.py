@@ -17,6 +17,7 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("tfds"))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = ""
 
 
 @pytest.fixture

@@ -87,7 +87,7 @@ def test_jitter_matches_colorsys(seed):
 
 
 def take(count, augment, **options):
-    stream = pipeline.training_batches([blocks(n) for n in range(5)], augment, **options)
+    stream = pipeline.training_batches([([blocks(n) for n in range(5)], augment)], **options)
     with contextlib.closing(stream):
         batches = list(itertools.islice(stream, count))
     return jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
@@ -110,3 +110,17 @@ def test_each_epoch_has_every_example_in_a_new_order_with_new_draws():
     assert len(np.unique(names, axis=0)) > 1
     assert len(np.unique(draws)) == 20
     assert not np.isin(take(1, name_and_draw, seed=1, batch_size=5)[:, 1], draws).any()
+
+
+def test_a_host_reads_its_rows_alone():
+    read = []
+
+    def augment(example, rng):
+        read.append(rng.random())
+        return read[-1]
+
+    whole = take(3, augment, seed=0, batch_size=4, start=8).reshape(3, 4)
+    read.clear()
+    part = take(3, augment, seed=0, batch_size=4, start=8, rows=[1, 3])
+    np.testing.assert_array_equal(part, whole[:, [1, 3]].ravel())
+    assert not set(whole[:, [0, 2]].ravel()) & set(read)

@@ -3,6 +3,8 @@
 import itertools
 import json
 import logging
+import shutil
+import time
 
 import chex
 import jax
@@ -34,11 +36,11 @@ class Regression:
     def role(self, path):
         return "head"
 
-    def batches(self, batch_size, start):
+    def batches(self, batch_size, start, rows):
         for first in itertools.count(start, batch_size):
             if first == self.stop_at:
                 raise KeyboardInterrupt
-            batch = np.stack([normal(n, 128) for n in range(first, first + batch_size)])
+            batch = np.stack([normal(n, 128) for n in first + np.array(rows)])
             yield batch * np.nan if first == self.nan_at else batch
 
     def loss(self, variables, batch, key):
@@ -61,7 +63,7 @@ def train(workdir, task, **options):
     checkpoints = engine.Checkpoints(workdir)
     engine.train(task, config, plan, mesh, checkpoints)
     shapes = engine.with_shardings(jax.eval_shape(task.init, jax.random.key(0)), mesh)
-    return jax.device_get(checkpoints.read(plan.steps, "variables", shapes))
+    return jax.device_get(checkpoints.read("latest", plan.steps, variables=shapes)["variables"])
 
 
 def logged(workdir, name):
@@ -75,7 +77,9 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, caplog, monkeypatch, acc
     caplog.set_level(logging.INFO, "freqjax")
     unbroken = train(tmp_path / "a", Regression(), accumulate=accumulate)
     with pytest.raises(KeyboardInterrupt):
-        train(tmp_path / "b", Regression(stop_at=3 * 8), accumulate=accumulate)
+        train(
+            tmp_path / "b", Regression(stop_at=5 * 8 - 8 * (accumulate - 1)), accumulate=accumulate
+        )
     with (tmp_path / "b/metrics.jsonl").open("a") as file:
         file.write('{"step": 4, "lo')
     chex.assert_trees_all_equal(
@@ -102,7 +106,7 @@ def test_the_step_shards_and_donates_its_state():
     task = Regression()
     trainer = Trainer(task, make_optimizer(config.optimizer, plan, task.role), mesh, seed=0)
     before = trainer.initial_state()
-    after, _ = trainer.step(before, next(task.batches(8, 0)), 0)
+    after, _ = trainer.step(before, next(task.batches(8, 0, range(8))), 0, np.zeros(4, np.int32))
     matrices = [x for x in jax.tree.leaves(after) if x.ndim == 2]
     assert [x.addressable_shards[0].data.shape for x in matrices] == [(128, 128)] * 2
     assert before.variables["params"]["w"].is_deleted()
@@ -112,13 +116,13 @@ def test_the_best_checkpoint_survives_worse_scores_and_a_resume(tmp_path):
     train(tmp_path, Regression(scores=[0.2, 0.9, 0.5]), eval_every=2)
     train(tmp_path, Regression(scores=[0.7]), eval_every=2, steps=8)
     checkpoints = engine.Checkpoints(tmp_path)
-    best = checkpoints.read_info("best")
+    best = checkpoints.read_info(*checkpoints.find("best"))
     assert (best.step, best.score, best.class_names, best.format_version) == (4, 0.9, ("only",), 1)
-    assert checkpoints.read_info(4) == best
-    assert checkpoints.read_info().step == 8
+    assert checkpoints.find(4) == ("best", 4)
+    assert checkpoints.find() == ("latest", 8)
     assert logged(tmp_path, "val/score") == [(2, 0.2), (4, 0.9), (6, 0.5), (8, 0.7)]
     with pytest.raises(ValueError, match=r"no step 2.*\[4, 6, 8\]"):
-        checkpoints.read_info(2)
+        checkpoints.find(2)
 
 
 def test_an_interrupted_last_validation_is_made_up(tmp_path):
@@ -139,7 +143,82 @@ def test_newer_and_damaged_checkpoints_are_named(tmp_path):
     record = tmp_path / "checkpoints/latest/1/info/metadata"
     record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 99}))
     with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
-        engine.Checkpoints(tmp_path).read_info()
+        engine.Checkpoints(tmp_path).read_info("latest", 1)
     record.write_text("{")
     with pytest.raises(ValueError, match=r"Cannot read the checkpoint .*latest/1"):
-        engine.Checkpoints(tmp_path).read_info()
+        engine.Checkpoints(tmp_path).read_info("latest", 1)
+
+
+def flip_a_bit(folder):
+    file = max(
+        (path for path in folder.rglob("*") if path.is_file()), key=lambda p: p.stat().st_size
+    )
+    data = bytearray(file.read_bytes())
+    data[len(data) // 2] ^= 1
+    file.write_bytes(data)
+
+
+def alter_the_checksum(folder):
+    record = folder / "info/metadata"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"checksums": {"variables": 1}}))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        flip_a_bit,
+        alter_the_checksum,
+        lambda folder: shutil.rmtree(folder / "optimizer"),
+        lambda folder: (folder / "info/metadata").write_text(""),
+    ],
+)
+def test_a_damaged_checkpoint_is_set_aside_and_the_one_before_is_resumed(tmp_path, damage):
+    unbroken = train(tmp_path, Regression())
+    damage(tmp_path / "checkpoints/latest/6")
+    chex.assert_trees_all_equal(train(tmp_path, Regression()), unbroken)
+    assert len(list(tmp_path.glob("checkpoints/damaged-latest-6-*"))) == 1
+    assert [step for step, _ in logged(tmp_path, "loss")] == [1, 2, 3, 4, 5, 6]
+
+
+def test_if_every_checkpoint_is_damaged_nothing_is_touched(tmp_path):
+    train(tmp_path, Regression())
+    for step in (4, 6):
+        alter_the_checksum(tmp_path / f"checkpoints/latest/{step}")
+    with pytest.raises(ValueError, match=r"(?s)latest/6.*checksum.*latest/4.*No checkpoint"):
+        train(tmp_path, Regression())
+    assert (engine.Checkpoints(tmp_path).steps(), len(logged(tmp_path, "loss"))) == ([4, 6], 6)
+
+
+def test_statistics_that_are_not_finite_are_never_saved(tmp_path):
+    class Overflowing(Regression):
+        def loss(self, variables, batch, key):
+            terms, _ = super().loss(variables, batch, key)
+            return terms, {"counts": {"n": (variables["counts"]["n"] + 1) * 1e15}}
+
+    with pytest.raises(ValueError, match="Not finite at step 4: variables"):
+        train(tmp_path, Overflowing())
+    assert engine.Checkpoints(tmp_path).steps() == [2]
+
+
+def test_a_reader_follows_training_when_its_checkpoint_is_removed(tmp_path):
+    train(tmp_path, Regression(), steps=2)
+    checkpoints = engine.Checkpoints(tmp_path)
+
+    def read(kind, step):
+        if step == 2:
+            train(tmp_path, Regression())
+        return checkpoints.read_info(kind, step).step
+
+    assert engine.read_live(checkpoints, None, read) == 6
+
+
+def test_the_profiler_traces_its_steps_and_the_wait_for_input_is_logged(tmp_path):
+    class Slow(Regression):
+        def batches(self, *arguments):
+            for batch in super().batches(*arguments):
+                time.sleep(0.02)
+                yield batch
+
+    train(tmp_path, Slow(), profile_steps=(2, 3))
+    assert list(tmp_path.glob("tensorboard/plugins/profile/*/*.xplane.pb"))
+    assert min(seconds for _, seconds in logged(tmp_path, "input_wait")) >= 0.02

@@ -104,8 +104,9 @@ def test_a_run_refuses_another_experiment_and_other_classes(trained, tmp_path, c
         ({"loss.class_weights": "1,2"}, "2 entries for 3 classes"),
         ({"model.backbone.weights": "absent.safetensors"}, "absent.safetensors does not exist"),
         ({"data.class_names": ",".join(map(str, range(300)))}, "one of the 300 classes"),
-        ({"data.cache_dir": "scheme://bucket/cache"}, "local or mounted folder"),
+        ({"data.cache_dir": "scheme://bucket/cache"}, "a folder or a gs:// path"),
         ({"model.backbone.grc_grid": "1,8"}, "smaller than model.backbone.grc_grid"),
+        ({"data.num_classes": 4}, "the data has 3"),
         ({"train.batch_size": 6}, "Try a batch of 8"),
     ],
 )
