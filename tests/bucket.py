@@ -1,4 +1,4 @@
-"""A mock of Cloud Storage's JSON API on loopback, with as much of it as gcsfs and TensorStore use."""
+"""A mock of as much of Cloud Storage's JSON API as gcsfs and TensorStore use, on loopback."""
 
 import contextlib
 import http.server
