@@ -31,7 +31,7 @@ def suggestion(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     return f" Did you mean {close[0]}?" if close else ""
 
 
-def refuse(title: str, problems: Sequence[str], *, most: int = 10) -> None:
+def refuse(title: str, problems: Sequence[str], *, most: int = 30) -> None:
     """Raises one error that lists `problems`, if there are any."""
     if problems:
         rest = [f"and {len(problems) - most} more"] if len(problems) > most else []

@@ -1,6 +1,8 @@
 """Starting, resuming and opening runs: where a task meets the engine."""
 
 import dataclasses
+import functools
+import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,12 +11,14 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from freqjax import engine, hosts
+from freqjax import engine, exports, hosts
 from freqjax.config import flatten, make_config
+from freqjax.data.images import FULL_RANGE, measure_range
 from freqjax.errors import InputError
 from freqjax.tasks import TASKS
 from freqjax.tasks.base import BaseTask, automatic_dtype
 
+_log = logging.getLogger(__name__)
 _LOCAL = ("data.cache_dir", "data.path")  # Keys that may differ between hosts.
 # Keys that a resumed run may change.
 _ADJUSTABLE = (
@@ -25,6 +29,7 @@ _ADJUSTABLE = (
     "train.checkpoint_every",
     "train.eval_every",
     "train.fsdp",
+    "train.init_from",
     "train.log_every",
     "train.steps",
 )
@@ -40,9 +45,13 @@ def train(config: ConfigDict, workdir: str | Path) -> None:
     plan = engine.Plan.of(config, mesh)
     checkpoints = engine.Checkpoints(workdir)
     _check_same_experiment(checkpoints, config)  # Before the data, which may take long.
-    task = hosts.first_then_rest(lambda: TASKS[config.task].for_training(config))
+    task = hosts.first_then_rest(lambda: prepare_task(config))
+    if source := config.train.init_from:
+        task.earlier_run = functools.partial(_names_and_variables, source)
     size = len(task.data(config.data.train_split))
-    hosts.check_alike("their training data", (size, task.class_names, task.facts))
+    hosts.check_alike(
+        "their training data", (size, task.class_names, task.facts, config.data.intensity_range)
+    )
     for key in ("path", "cache_dir"):  # So that the run can be opened from any directory.
         if os.path.exists(path := os.path.expanduser(config.data[key])):
             config.data[key] = os.path.abspath(path)
@@ -54,6 +63,21 @@ def train(config: ConfigDict, workdir: str | Path) -> None:
                 f"{task.class_names}. Use a new --workdir."
             )
         engine.train(task, config, plan, mesh, checkpoints, check_lock)
+
+
+def prepare_task(config: ConfigDict) -> BaseTask:
+    """Checks and prepares a config's data. An unset `data.intensity_range` is measured on it."""
+    task = TASKS[config.task].for_training(config)
+    if not config.data.intensity_range:
+        config.data.intensity_range = measure_range(task.data(config.data.train_split).facts)
+    if config.data.intensity_range != FULL_RANGE:
+        _log.info("16-bit images are scaled from %d to %d", *config.data.intensity_range)
+    return task
+
+
+def _names_and_variables(source: str) -> tuple[tuple[str, ...], dict[str, Any]]:
+    run = open_run(source)
+    return run.task.class_names, jax.device_get(run.variables)
 
 
 def dry_run(config: ConfigDict, platform: str, devices: int) -> str:
@@ -80,11 +104,14 @@ def dry_run(config: ConfigDict, platform: str, devices: int) -> str:
 def _check_same_experiment(
     checkpoints: engine.Checkpoints, config: ConfigDict
 ) -> engine.Info | None:
-    """Returns the newest checkpoint's record, if there is one."""
+    """Returns the newest checkpoint's record, if there is one, and takes on its intensity range."""
     earlier, workdir = hosts.by_first(lambda: engine.newest_info(checkpoints)), checkpoints.workdir
     if earlier is None:
         return None
-    before, now = flatten(make_config(earlier.config)), flatten(config)
+    before = flatten(make_config(earlier.config))
+    before["data.intensity_range"] = before["data.intensity_range"] or FULL_RANGE
+    config.data.intensity_range = config.data.intensity_range or before["data.intensity_range"]
+    now = flatten(config)
     changes = [
         f"  {key}: {before.get(key)!r} there, {value!r} now"
         for key, value in now.items()
@@ -109,7 +136,7 @@ class Run:
 def open_run(
     workdir: str | Path, step: int | str | None = None, overrides: Mapping[str, str] | None = None
 ) -> Run:
-    """Opens a checkpoint (a step, "best", or by default the latest) on every local device."""
+    """Opens a checkpoint (a step, "best", or by default the latest) or an export."""
     for key in overrides or {}:
         if not key.startswith(("eval.", "data.", "model.dtype")):
             raise InputError(
@@ -117,23 +144,35 @@ def open_run(
             )
     checkpoints = engine.Checkpoints(workdir)
     mesh = engine.make_mesh()
-    opened: list[tuple[BaseTask, Any]] = []  # A second try must be quick, or it is outrun again.
+
+    def build(record: engine.Info | exports.Record) -> tuple[BaseTask, Any]:
+        config = make_config(record.config, overrides)
+        task = TASKS[config.task](config, record.class_names, **record.facts)
+        return task, engine.with_shardings(jax.eval_shape(task.init, jax.random.key(0)), mesh)
+
+    if exports.is_export(checkpoints.workdir):
+        record = exports.read_record(checkpoints.workdir)
+        if step not in (None, record.step):
+            raise InputError(
+                f"{workdir} is an export of step {record.step} alone; leave the step out."
+            )
+        task, shapes = build(record)
+        variables = exports.read_variables(checkpoints.workdir, shapes)
+        variables = jax.device_put(variables, jax.tree.map(lambda x: x.sharding, shapes))
+        return Run(task, *engine.to_local(variables, mesh), record.step)
+    built: list[tuple[BaseTask, Any]] = []  # A second try must be quick, or it is outrun again.
 
     def read(kind: str, found: int) -> Run:
-        if not opened:
-            info = checkpoints.read_info(kind, found)
-            config = make_config(info.config, overrides)
-            task = TASKS[config.task](config, info.class_names, **info.facts)
-            opened.append(
-                (task, engine.with_shardings(jax.eval_shape(task.init, jax.random.key(0)), mesh))
-            )
-        variables = checkpoints.read(kind, found, variables=opened[0][1])["variables"]
-        return Run(opened[0][0], *engine.to_local(variables, mesh), found)
+        if not built:
+            built.append(build(checkpoints.read_info(kind, found)))
+        task, shapes = built[0]
+        variables = checkpoints.read(kind, found, variables=shapes)["variables"]
+        return Run(task, *engine.to_local(variables, mesh), found)
 
     return engine.read_live(checkpoints, step, read)
 
 
 def load(workdir: str | Path, *, step: int | str | None = None) -> Any:
-    """A predictor from a work directory: its latest checkpoint, a given step, or "best"."""
+    """A predictor from an export, or a run's latest checkpoint, a given step, or "best"."""
     run = open_run(workdir, step)
     return run.task.predictor(run.variables, run.mesh)

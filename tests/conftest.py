@@ -5,6 +5,8 @@ import hypothesis
 import jax
 import pytest
 
+# Tiny models spend their time in the compiler. CI repeats the ops and layers without this.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_default_matmul_precision", "highest")
 

@@ -5,8 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import flax.linen as nn
+import jax
+import numpy as np
 import pytest
 
+import freqjax
 from freqjax import FreqFusion
 from freqjax.config import default_config, flatten, make_config, read_config
 from freqjax.tasks import TASKS
@@ -94,8 +98,30 @@ def test_the_docs_list_every_key(task):
 def test_the_examples_in_the_docs_run():
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/modules.md").read_text(), re.S)
     assert examples
-    for example in examples:
+    for example in (example for example in examples if "nnx" not in example):
         exec(example, {"__name__": __name__})
+
+
+def test_the_nnx_example_runs():
+    pytest.importorskip("flax.nnx", reason="NNX does not import on this jax", exc_type=ImportError)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/modules.md").read_text(), re.S)
+    (example,) = (example for example in examples if "nnx" in example)
+    exec(example, {})
+
+
+def test_the_readme_example_runs():
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    names = ("x", "hr", "source_features", "target_features", "roi_features")
+
+    class Host(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            exec(example, {"freqjax": freqjax, "lr": x[:, ::2, ::2]} | dict.fromkeys(names, x))
+
+    assert (
+        len(jax.eval_shape(Host().init, jax.random.key(0), np.ones((1, 4, 4, 32), "f"))["params"])
+        == 4
+    )
 
 
 def test_the_modules_import_light_and_change_no_jax_setting():

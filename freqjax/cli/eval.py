@@ -1,7 +1,9 @@
-"""Score a checkpoint: print a table and write JSON."""
+"""Score a checkpoint: print a table, and write JSON and pictures."""
 
 import argparse
+import functools
 import json
+from typing import Any
 
 from freqjax.cli import cluster, process
 from freqjax.errors import InputError
@@ -9,10 +11,9 @@ from freqjax.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's flags."""
-    parser.add_argument("--workdir", required=True, help="the folder that training wrote")
+    add_checkpoint_arguments(parser)
     parser.add_argument("--data", help="a data folder (default: the run's own)")
     parser.add_argument("--split", help="a split (default: the run's validation split)")
-    parser.add_argument("--step", type=_step, help="a step, or 'best' (default: the latest)")
     parser.add_argument("--output", help="JSON file (default: WORKDIR/scores.json)")
     parser.add_argument("--picture", help="also save a few predictions to this PNG")
     process.add_arguments(parser)
@@ -20,6 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Change the protocol with --config.eval.KEY=VALUE, as in --config.eval.flip=True."
     )
+
+
+def add_checkpoint_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the flags that choose a checkpoint."""
+    parser.add_argument("--workdir", required=True, help="a folder from training or from export")
+    parser.add_argument("--step", type=_step, help="a step, or 'best' (default: the latest)")
 
 
 def _step(text: str) -> int | str:
@@ -49,20 +56,32 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     hosts.check_alike("the data to score", len(hosts.first_then_rest(lambda: task.data(split))))
     scores = task.evaluate(opened.variables, opened.mesh, split)
 
-    def report() -> None:
+    if hosts.is_first():
         print(f"Step {opened.step}, {scores['num_examples']} examples of {split}")
         print(task.table(scores))
-        if "results" in scores:
-            results = output.with_name(f"{output.stem}_results.json")
-            results.write_text(json.dumps(scores.pop("results")) + "\n")
-            print(f"Wrote {results}")
-        record = {"step": opened.step, "data": task.config.data.path, "split": split, **scores}
-        output.write_text(json.dumps(record, indent=2) + "\n")
-        print(f"Wrote {output}")
+    hosts.by_first(lambda: _write(opened, split, scores, output, picture))
 
-    hosts.by_first(report)
-    if picture and hosts.is_first():
-        image = task.picture(opened.variables, opened.mesh, split)
-        with picture.open("wb") as file:
+
+def _write(opened: Any, split: str, scores: dict[str, Any], output: Any, picture: Any) -> None:
+    from freqjax.tasks import display
+
+    def beside(ending: str) -> Any:
+        return output.with_name(f"{output.stem}_{ending}")
+
+    task, details = opened.task, scores.pop("details")
+    record = {"step": opened.step, "data": task.config.data.path, "split": split, **scores}
+    output.write_text(json.dumps(record, indent=2) + "\n")
+    print(f"Wrote {output}")
+    if details.results is not None:
+        beside("results.json").write_text(json.dumps(details.results) + "\n")
+        print(f"Wrote {beside('results.json')}")
+    draw = functools.partial(task.picture, opened.variables, opened.mesh, split)
+    pictures = {beside("worst.png"): draw(details.worst(display.PICTURED))}
+    if details.confusion is not None:
+        pictures[beside("confusion.png")] = display.confusion_picture(*details.confusion)
+    if picture:
+        pictures[picture] = draw(display.spaced_indices(scores["num_examples"]))
+    for path, image in pictures.items():
+        with path.open("wb") as file:
             image.save(file, "PNG")
-        print(f"Wrote {picture}")
+        print(f"Wrote {path}")

@@ -7,6 +7,7 @@ import logging
 import os
 import platform
 import sys
+import warnings
 
 import tqdm
 
@@ -37,6 +38,8 @@ def set_up() -> None:
     # itself reaches the loop, which reports it once.
     for name in ("absl", "asyncio"):
         logging.getLogger(name).addFilter(_has_no_traceback)
+    # Images have limits of their own, which are checked.
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")
     sys.unraisablehook = _unless_a_late_write
     # glibc hands large blocks back to the kernel, so each CPU step would fault its scratch memory
     # in again, page by page. This must come before JAX starts its threads, and so before JAX can

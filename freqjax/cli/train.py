@@ -1,6 +1,7 @@
 """Train a model. Running the same command again resumes."""
 
 import argparse
+from pathlib import Path
 
 from freqjax.cli import cluster, process
 from freqjax.errors import InputError
@@ -9,7 +10,10 @@ from freqjax.errors import InputError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's flags."""
     parser.add_argument("--config", required=True, help="a config file, or a shipped config's name")
-    parser.add_argument("--workdir", help="folder or gs:// path for checkpoints and logs")
+    parser.add_argument(
+        "--workdir",
+        help="folder or gs:// path for checkpoints and logs (default: runs/CONFIG-DATA)",
+    )
     process.add_arguments(parser)
     cluster.add_arguments(parser)
     group = parser.add_argument_group("checking a config without data or an accelerator")
@@ -35,8 +39,11 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
         return
     if options.platform or options.devices is not None:
         raise InputError("--platform and --devices go with --dry_run. Training uses every device.")
-    if not options.workdir:
-        raise InputError("Give --workdir=DIR, the folder for checkpoints and logs.")
     cluster.join(options)
     process.cache_compilations(options.compilation_cache)
-    runs.train(read_config(options.config, overrides), options.workdir)
+    config, workdir = read_config(options.config, overrides), options.workdir
+    if not workdir:
+        data = Path(config.data.path.rpartition(":")[2]).expanduser().resolve().stem
+        workdir = f"runs/{Path(options.config).stem}-{data}"
+        print(f"The work directory is {workdir}")
+    runs.train(config, workdir)

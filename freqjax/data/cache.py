@@ -17,6 +17,7 @@ from typing import IO, Any, TypeVar
 import tensorflow_datasets as tfds
 import tqdm
 from tensorflow_datasets.core.constants import get_default_data_dir
+from tensorflow_datasets.core.dataset_builder import ShardBasedBuilder
 
 from freqjax import hosts, paths
 from freqjax.data import mirror
@@ -31,7 +32,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Builder(tfds.core.GeneratorBasedBuilder):
+class Builder(ShardBasedBuilder):
     """One unshuffled split with metadata. A subclass has `_features` and `_generate_examples`."""
 
     def _info(self) -> tfds.core.DatasetInfo:
@@ -42,8 +43,9 @@ class Builder(tfds.core.GeneratorBasedBuilder):
             disable_shuffling=True,
         )
 
-    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
-        return {SPLIT: self._generate_examples()}
+    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, Any]:
+        # This kind of builder writes as it goes. The usual kind buffers a gigabyte first.
+        return {SPLIT: [self._generate_examples]}
 
 
 def in_threads(function: Callable[[Item], Result], images: Sequence[Item]) -> Iterator[Result]:
@@ -79,13 +81,14 @@ class Prepared:
         self._lock.close()
 
 
-def fingerprint(files: Iterable[Path]) -> str:
-    """Changes when a file is added, removed, renamed, replaced or written to."""
-    digest = hashlib.sha256()
+def fingerprint(files: Iterable[Path], *others: object) -> str:
+    """Changes with `others`, and when a file is added, removed, renamed, replaced or written to."""
+    digest = hashlib.sha256(ascii(others).encode())
     for file in files:
-        status = file.stat()
-        facts = (str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        digest.update(ascii(facts).encode())
+        with contextlib.suppress(OSError):  # A builder names the files that are missing.
+            status = file.stat()
+            digest.update(ascii((status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+        digest.update(ascii(str(file)).encode())
     return digest.hexdigest()[:16]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from freqjax.data.colour import draw_jitter
-from freqjax.data.semantic import VOID, Example
+from freqjax.data.semantic.split import VOID, Example
 
 Size = tuple[int, int]
 _CROP_REDRAWS = 10

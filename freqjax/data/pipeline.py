@@ -57,11 +57,11 @@ def training_batches(
     return _prefetched(grain.MapDataset.mix(each, [len(source) for source, _ in groups])[first:])
 
 
-def own_examples(source: Any) -> Generator[Any, None, None]:
-    """This host's share of the examples, in order. Between them the hosts see each one once."""
+def own_examples(source: Any) -> Generator[tuple[int, Any], None, None]:
+    """This host's share of the (index, example). Between them the hosts see each one once."""
     share = hosts.share(len(source))
     if share:
-        yield from _prefetched(grain.MapDataset.source(share).map(source.__getitem__))
+        yield from _prefetched(grain.MapDataset.source(share).map(lambda n: (n, source[n])))
 
 
 def _prefetched(dataset: grain.MapDataset) -> Generator[Any, None, None]:

@@ -66,7 +66,8 @@ class Keeper:
 
     def validate(self, step: int, variables: Tree) -> None:
         """Scores the variables, and keeps them if they are the best."""
-        scores = self._task.validate(*to_local(variables, self._mesh))
+        local = to_local(variables, self._mesh)
+        scores = self._task.validate(*local)
         if not scores:
             return
         score, best = scores[self._task.main_metric], self._best
@@ -74,6 +75,8 @@ class Keeper:
             self._best = self._info(step, score)
             self._checkpoints.save("best", self._best, variables=variables)
             self._checkpoints.wait()
+        if self._logs:
+            self._logs.write_picture(step, "val/predictions", self._task.preview(*local))
         self.log(step, {f"val/{name}": value for name, value in scores.items()})
         _log.info("Step %d: validation %s %.4f", step, self._task.main_metric, score)
 

@@ -52,6 +52,7 @@ def _in_use(path: epath.Path) -> InputError:
 @contextlib.contextmanager
 def _flock(path: epath.Path, token: str) -> Iterator[None]:
     """The kernel releases this lock when its process ends, however that happens."""
+    is_new = not path.parent.exists()
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as file:
         try:
@@ -61,7 +62,13 @@ def _flock(path: epath.Path, token: str) -> Iterator[None]:
         file.write(token.encode())
         file.truncate()
         os.fsync(file.fileno())
-        yield
+        try:
+            yield
+        finally:
+            if os.listdir(path.parent) == [path.name]:  # The run never began.
+                os.unlink(path)
+                if is_new:
+                    os.rmdir(path.parent)
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from etils import epath
 from tensorboardX import summary
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
 
 from freqjax import paths
 from freqjax.errors import InputError
@@ -59,6 +60,14 @@ class Logs:
             self._board.flush()
         if time.monotonic() - self._uploaded > _UPLOAD_SECONDS:
             self.upload()
+
+    def write_picture(self, step: int, name: str, png: bytes) -> None:
+        """Adds a picture to TensorBoard."""
+        value = Summary.Value(tag=name, image=Summary.Image(encoded_image_string=png))
+        with self._writing():
+            self._board.write_event(
+                Event(wall_time=time.time(), step=step, summary=Summary(value=[value]))
+            )
 
     def upload(self) -> None:
         """Brings a bucket's copies up to date."""

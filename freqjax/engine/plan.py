@@ -8,7 +8,7 @@ import jax
 from ml_collections import ConfigDict
 
 from freqjax.errors import InputError
-from freqjax.settings import Schema, choice, flag, number, pair, several, whole
+from freqjax.settings import Schema, choice, flag, number, pair, several, text, whole
 
 SCHEMA: Schema = {
     "seed": whole(0, 0, 2**31 - 1),
@@ -20,6 +20,7 @@ SCHEMA: Schema = {
     "train.log_every": whole(50),
     "train.checkpoint_every": whole(1000),
     "train.eval_every": whole(1000, 0),
+    "train.init_from": text(),
     "train.profile_steps": pair((), whole(1), optional=True),
     "optimizer.name": choice("sgd", "adamw"),
     "optimizer.learning_rate": number(0.01),

@@ -43,3 +43,6 @@ class Task(Protocol):
 
     def validate(self, variables: Tree, mesh: jax.sharding.Mesh) -> dict[str, float]:
         """Scores on the validation data; empty if there is none. `mesh` is this host's alone."""
+
+    def preview(self, variables: Tree, mesh: jax.sharding.Mesh) -> bytes:
+        """A PNG of a few predictions. One host alone is asked, after a validation."""

@@ -82,3 +82,27 @@ def average_precision(
 def _mean(values: np.ndarray) -> float | None:
     known = values[values >= 0]
     return float(known.mean()) if known.size else None
+
+
+def pair_objects(annotations: Sequence[Entry], results: Sequence[Entry]) -> list[tuple[Any, Any]]:
+    """One image's (true, predicted) category ids, with None for a miss or for a false find.
+
+    Results that score 0.5 or more take, best first, the free mask that they overlap most, by half
+    or more, whatever its class. One that lies on a crowd counts for nothing.
+    """
+    found = sorted((entry for entry in results if entry["score"] >= 0.5), key=lambda e: -e["score"])
+    crowds = np.array([entry["iscrowd"] for entry in annotations], bool)
+    overlaps = np.zeros((len(found), len(annotations)))
+    if overlaps.size:
+        ours, theirs = ([e["segmentation"] for e in entries] for entries in (found, annotations))
+        overlaps = np.array(hotcoco.mask.iou(ours, theirs, crowds.tolist()))
+    free, pairs = ~crowds, []
+    for entry, row in zip(found, overlaps, strict=True):
+        if (row * free).max(initial=0) >= 0.5:
+            free[best := (row * free).argmax()] = False
+            pairs.append((annotations[best]["category_id"], entry["category_id"]))
+        elif (row * crowds).max(initial=0) < 0.5:
+            pairs.append((None, entry["category_id"]))
+    return pairs + [
+        (annotations[index]["category_id"], None) for index in np.flatnonzero(free).tolist()
+    ]

@@ -1,12 +1,15 @@
 """What every task does alike: it trains a model on a ResNet, and is validated by its evaluation."""
 
 import abc
+import dataclasses
+import io
 import logging
-from collections.abc import Mapping, Sized
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 from PIL import Image
@@ -15,11 +18,42 @@ from freqjax import weights
 from freqjax.errors import InputError
 from freqjax.models import ResNet
 from freqjax.settings import Schema
+from freqjax.tasks import display
+from freqjax.tasks.finetuning import take_over
 from freqjax.tasks.schema import MAX_CLASSES
+from freqjax.tasks.splits import Split
 
 Variables = dict[str, Any]
+Program = tuple[Callable[..., dict[str, jax.Array]], dict[str, jax.ShapeDtypeStruct]]
 
 _log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Details:
+    """What an evaluation finds besides its scores.
+
+    Attributes:
+        qualities: How well each example went, by index.
+        confusion: Counts [truth, prediction], and the name of each row and column.
+        results: The predictions, where a standard file holds them.
+    """
+
+    qualities: Mapping[int, float]
+    confusion: tuple[np.ndarray, Sequence[str]] | None = None
+    results: list[dict[str, Any]] | None = None
+
+    def worst(self, count: int) -> list[int]:
+        """The indices of the worst examples, worst first."""
+        return sorted(self.qualities, key=lambda index: (self.qualities[index], index))[:count]
+
+
+def padded_images(size: tuple[int, ...], batch_size: int) -> dict[str, jax.ShapeDtypeStruct]:
+    """The inputs of a program that takes images and each one's (height, width) before padding."""
+    return {
+        "images": jax.ShapeDtypeStruct((batch_size, *size, 3), jnp.uint8),
+        "extents": jax.ShapeDtypeStruct((batch_size, 2), jnp.int32),
+    }
 
 
 def automatic_dtype(platform: str) -> str:
@@ -44,7 +78,7 @@ def check_class_count(config: ConfigDict, names: tuple[str, ...]) -> None:
 
 
 class BaseTask(abc.ABC):
-    """With `batches` and `loss`, a subclass implements `engine.Task`.
+    """A subclass implements `engine.Task`.
 
     Its constructor takes the config, the class names and, by keyword, its `facts`. It opens data
     only when that is needed.
@@ -52,6 +86,7 @@ class BaseTask(abc.ABC):
     Attributes:
         SCHEMA: Its config keys.
         facts: What it has learnt of the data besides the classes. Checkpoints keep them as JSON.
+        earlier_run: Gives the classes and variables of `train.init_from`.
         backbone: The ResNet. An "auto" dtype is bfloat16 on accelerators and float32 on the CPU.
     """
 
@@ -64,6 +99,7 @@ class BaseTask(abc.ABC):
             raise InputError(f"{len(class_names)} classes are over the limit of {MAX_CLASSES}.")
         self.config, self.class_names = config, class_names
         self.facts: dict[str, Any] = {}
+        self.earlier_run: Callable[[], tuple[tuple[str, ...], Variables]] | None = None
         automatic = automatic_dtype(jax.default_backend())
         dtype = jnp.dtype(automatic if config.model.dtype == "auto" else config.model.dtype)
         fields = {key: value for key, value in config.model.backbone.items() if key != "weights"}
@@ -84,7 +120,7 @@ class BaseTask(abc.ABC):
         """One row of a training batch, for its shapes and types."""
 
     @abc.abstractmethod
-    def data(self, name: str) -> Sized:
+    def data(self, name: str) -> Split:
         """A split, prepared and checked."""
 
     @abc.abstractmethod
@@ -97,7 +133,7 @@ class BaseTask(abc.ABC):
 
     @abc.abstractmethod
     def evaluate(self, variables: Variables, mesh: Mesh, split: str) -> dict[str, Any]:
-        """Scores a split, each host its own share. Predictions worth a file go under "results"."""
+        """Scores a split, each host its own share. What is no score goes under "details"."""
 
     @staticmethod
     @abc.abstractmethod
@@ -105,11 +141,55 @@ class BaseTask(abc.ABC):
         """The scores, for people to read."""
 
     @abc.abstractmethod
-    def picture(self, variables: Variables, mesh: Mesh, split: str) -> Image.Image:
-        """A few evenly spaced examples beside their labels and predictions."""
+    def picture(
+        self, variables: Variables, mesh: Mesh, split: str, indices: Sequence[int]
+    ) -> Image.Image:
+        """Some examples beside their labels and predictions."""
+
+    @abc.abstractmethod
+    def batches(
+        self, batch_size: int, start: int, rows: Sequence[int] | None = None
+    ) -> Generator[dict[str, Any], None, None]:
+        """As in `engine.Task`."""
+
+    @abc.abstractmethod
+    def loss(
+        self, variables: Variables, batch: dict[str, jax.Array], key: jax.Array
+    ) -> tuple[dict[str, jax.Array], Variables]:
+        """As in `engine.Task`."""
+
+    @abc.abstractmethod
+    def class_counts(self) -> tuple[str, dict[str, int]]:
+        """What is counted, and how much of it each class has in the training data."""
+
+    @abc.abstractmethod
+    def draw_examples(
+        self, examples: Sequence[dict[str, Any]]
+    ) -> tuple[list[Image.Image], display.Legend]:
+        """Rows of training batches with their labels drawn on, and the legend."""
+
+    @abc.abstractmethod
+    def program(self, variables: Variables, size: tuple[int, ...], batch_size: int) -> Program:
+        """What is exported: a function whose docstring explains it, and its inputs by name."""
+
+    def preview(self, variables: Variables, mesh: Mesh) -> bytes:
+        """A PNG of a few evenly spaced validation examples."""
+        split, file = self.config.data.val_split, io.BytesIO()
+        self.picture(variables, mesh, split, display.spaced_indices(len(self.data(split)))).save(
+            file, "PNG"
+        )
+        return file.getvalue()
 
     def load_pretrained(self, variables: Variables) -> Variables:
-        """Puts in the backbone's weights, if the config names any."""
+        """Puts in an earlier run's variables or the backbone's weights, if the config names any."""
+        if self.earlier_run:
+            names, earlier = self.earlier_run()
+            return take_over(
+                variables,
+                earlier,
+                source=self.config.train.init_from,
+                same_classes=names == self.class_names,
+            )
         source = self.config.model.backbone.weights
         if not source:
             _log.info("model.backbone.weights is empty, so the backbone starts at random")

@@ -8,18 +8,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from freqjax.errors import InputError
-
 Tag = TypeVar("Tag")
 Inputs = Sequence[np.ndarray]
-
-
-def check_image(image: np.ndarray) -> None:
-    """Refuses all but RGB uint8 [H, W, 3]."""
-    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
-        raise InputError(
-            f"An image must be RGB uint8 [H, W, 3], got {image.dtype}{list(image.shape)}."
-        )
 
 
 def run_batched(

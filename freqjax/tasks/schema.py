@@ -1,9 +1,10 @@
 """Config keys that tasks share, which docs/config.md explains."""
 
-from freqjax.settings import Schema, choice, flag, several, text, whole
+from freqjax.settings import Schema, Setting, choice, flag, pair, several, text, whole
 
 SIDE = whole(1, 1, 2**14)
 
+_LEVELS = pair((), whole(0, 0, 2**16 - 1), optional=True)
 MAX_CLASSES = 4096
 NUM_CLASSES = whole(0, 0, MAX_CLASSES)
 
@@ -12,6 +13,11 @@ COMMON: Schema = {
     "data.train_split": text("train"),
     "data.val_split": text("val"),
     "data.cache_dir": text(),
+    "data.intensity_range": Setting(
+        (),
+        lambda ends: _LEVELS.accepts(ends) and sorted(set(ends)) == list(ends),
+        "() or a rising pair from 0 to 65535",
+    ),
     "model.dtype": choice("auto", "float32", "bfloat16"),
     "model.backbone.weights": text(),
     "model.backbone.depth": choice(50, 18, 34, 101),

@@ -1,70 +1,99 @@
-"""A run's splits. Where the data has no validation file, some training examples are held out."""
+"""A run's splits. Where the data has no validation split, some training examples are held out."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from ml_collections import ConfigDict
 
+from freqjax.data.images import Facts
 from freqjax.errors import InputError
 
 _HELD_OUT_SHARE = 0.1
 _log = logging.getLogger(__name__)
 
 
-class Divisible(Protocol):
-    """The examples of one file."""
+class Split(Protocol):
+    """Some examples."""
+
+    intensity_range: tuple[int, ...]
+
+    def __len__(self) -> int:
+        """Their number."""
 
     @property
     def names(self) -> list[str]:
-        """A lasting name for each. Namesakes stay on one side of the divide."""
+        """A lasting name for each. Namesakes stay on one side of a divide."""
 
     @property
     def labelled(self) -> np.ndarray:
         """Which of them have something to score."""
 
+    @property
+    def facts(self) -> list[Facts]:
+        """Of their images."""
+
     def subset(self, chosen: np.ndarray) -> Self:
         """Those that booleans choose."""
 
 
-Data = TypeVar("Data", bound=Divisible)
+Data = TypeVar("Data", bound=Split)
 
 
 class Splits(Generic[Data]):
-    """Opens each file once.
+    """Opens each source once.
 
     Attributes:
-        held_out: Names of the training file's examples that serve as the validation split.
+        held_out: Names of the training source's examples that serve as the validation split.
     """
 
     def __init__(
         self,
         options: ConfigDict,
-        find: Callable[[Path, str], Path],
+        find: Callable[[Path, str], Any],
         read: Callable[..., Data],
         held_out: Sequence[str] = (),
     ) -> None:
-        """Takes the config's `data`, `find(root, split)` and `read(root, file, cache_dir=...)`."""
+        """Takes the config's `data`, `find(root, split)` and `read(root, source, cache_dir=)`."""
         self.held_out = list(held_out)
         self._options, self._find, self._read = options, find, read
-        self._files: dict[Path, Data] = {}
+        self._sources: dict[Hashable, Data] = {}
 
     def __getitem__(self, name: str) -> Data:
         """A split by name. Other data, which lacks the held-out examples, is not divided."""
         data, options = self._whole(name), self._options
+        data.intensity_range = options.intensity_range
         is_divided = name in (options.train_split, options.val_split) and self.held_out
-        if not is_divided or not set(self.held_out) <= set(data.names) or not self._share_a_file():
+        if (
+            not is_divided
+            or not set(self.held_out) <= set(data.names)
+            or not self._share_a_source()
+        ):
             return data
         return data.subset(np.isin(data.names, self.held_out) == (name == options.val_split))
+
+    def open_for_training(self) -> list[Data]:
+        """The training source and any other for validation. Their errors are raised as one."""
+        errors = []
+        for name in filter(None, (self._options.train_split, self._options.val_split)):
+            try:
+                self._whole(name)
+            except InputError as error:
+                errors.append(str(error))
+            if self._share_a_source():
+                break
+        if errors:
+            raise InputError("\n".join(dict.fromkeys(errors)))
+        return list(self._sources.values())
 
     def hold_out_if_needed(self) -> None:
         """Chooses a tenth of the labelled examples, whatever the run's seed."""
         options = self._options
-        if options.val_split in ("", options.train_split) or not self._share_a_file():
+        if options.val_split == options.train_split or not self._share_a_source():
             return
-        data, source = self._whole(options.train_split), self._file(options.train_split)
+        data, source = self._whole(options.train_split), self._source(options.train_split)
         names = sorted(set(data.subset(data.labelled).names))
         if len(names) < 2:
             raise InputError(
@@ -75,23 +104,29 @@ class Splits(Generic[Data]):
         self.held_out = sorted(
             np.random.default_rng(0).choice(names, count, replace=False).tolist()
         )
-        _log.info("There is no validation file, so %d examples of %s are held out", count, source)
+        _log.info("There is no validation split, so %d examples of %s are held out", count, source)
 
-    def _share_a_file(self) -> bool:
-        return self._file(self._options.train_split) == self._file(self._options.val_split)
+    def _share_a_source(self) -> bool:
+        train, val = self._options.train_split, self._options.val_split
+        return bool(val) and self._source(train) == self._source(val)
 
-    def _file(self, name: str) -> Path:
+    def _source(self, name: str) -> Hashable:
         return self._find(self._root(), name)
 
     def _root(self) -> Path:
-        if not self._options.path:
+        path = self._options.path
+        if not path:
             raise InputError("No data folder is set. Give --config.data.path=DIR.")
-        return Path(self._options.path).expanduser().resolve()
+        return (
+            Path(path)
+            if path.startswith(("generated:", "tfds:"))
+            else Path(path).expanduser().resolve()
+        )
 
     def _whole(self, name: str) -> Data:
-        source = self._file(name)
-        if source not in self._files:
-            self._files[source] = self._read(
+        source = self._source(name)
+        if source not in self._sources:
+            self._sources[source] = self._read(
                 self._root(), source, cache_dir=self._options.cache_dir
             )
-        return self._files[source]
+        return self._sources[source]

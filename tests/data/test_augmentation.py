@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from freqjax.data import colour, pipeline
 from freqjax.data.geometry import Augmentation, scaled_crop, scaled_size
-from freqjax.data.semantic import VOID, Example
+from freqjax.data.semantic.split import VOID, Example
 
 seeds, sides = st.integers(0, 2**16), st.integers(1, 60)
 many = settings(max_examples=40)

@@ -1,15 +1,18 @@
 import gc
 import os
+import re
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from freqjax.data.folders import read_class_names
 from freqjax.data.images import decode_image
-from freqjax.data.semantic import VOID, SemanticSplit
-from tests.folders import write_example, write_folder
+from freqjax.data.semantic.classes import read_classes
+from freqjax.data.semantic.layout import find_source
+from freqjax.data.semantic.split import VOID, SemanticSplit
+from freqjax.tasks.semantic import SemanticTask
+from tests.folders import tiny_config, write_example, write_folder
 
 
 @pytest.fixture
@@ -18,7 +21,8 @@ def root(tmp_path):
 
 
 def open_split(root, **options):
-    return SemanticSplit(str(root), "val", cache_dir=str(root.parent / "cache"), **options)
+    options.setdefault("cache_dir", str(root.parent / "cache"))
+    return SemanticSplit(root, find_source(root, "val"), **options)
 
 
 def copies(root):
@@ -70,10 +74,10 @@ def test_reduce_zero_label(root):
 
 def test_class_names_as_an_editor_saves_them(root):
     (root / "classes.txt").write_bytes("\ufeffred \r\n\r\ngrün\r\nblue sky".encode())
-    assert read_class_names(root) == ("red", "grün", "blue sky")
+    assert read_classes(root)["class_names"] == ("red", "grün", "blue sky")
     (root / "classes.txt").write_text("\n")
     with pytest.raises(ValueError, match=r"classes\.txt is empty"):
-        read_class_names(root)
+        read_classes(root)
 
 
 def test_the_copy_is_reused_until_a_file_changes_and_kept_while_in_use(root):
@@ -123,15 +127,14 @@ def truncate(path, to):
 def test_problems_are_refused_by_file_name(root, damage, message):
     damage(root / "images/val/val1.png", root / "masks/val/val1.png")
     with pytest.raises(ValueError, match=message):
-        open_split(root).check_labels(3)
+        SemanticTask.for_training(tiny_config({"data.path": root}))
 
 
 def test_camvid(real_data, tmp_path):
-    options = {"path": str(real_data / "camvid"), "split": "val", "cache_dir": str(tmp_path)}
-    with pytest.raises(ValueError, match=r"(?s)data\.ignore_label.*11 in 101 masks"):
-        SemanticSplit(**options).check_labels(11)
-    data = SemanticSplit(**options, ignore_label=11)
-    data.check_labels(11)
+    (problem,) = open_split(real_data / "camvid", cache_dir=str(tmp_path)).problems(11)
+    assert re.search(r"data\.ignore_label.*11 in 101 masks", problem)
+    data = open_split(real_data / "camvid", cache_dir=str(tmp_path), ignore_label=11)
+    assert not data.problems(11)
     assert (len(data), len(data.listed_classes), data[0].image.shape) == (101, 11, (360, 480, 3))
 
 

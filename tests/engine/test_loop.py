@@ -47,6 +47,9 @@ class Regression:
         error = batch @ variables["params"]["w"] + self.noise * jax.random.normal(key, (256,))
         return {"squares": jnp.mean(error**2)}, {"counts": {"n": variables["counts"]["n"] + 1}}
 
+    def preview(self, variables, mesh):
+        return b"a picture"
+
     def validate(self, variables, mesh):
         return {"score": self.scores.pop(0)} if self.scores else {}
 

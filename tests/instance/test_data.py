@@ -132,7 +132,10 @@ def test_other_forms_of_one_annotation_read_alike(tmp_path, change):
         (first(category_id=5), "annotation 0 has the unlisted category_id 5"),
         (first(image_id="0"), "annotation 0 has the unlisted image_id '0'"),
         (lambda content: content["images"][1].update(id=0), "0.png and 1.png share the id 0"),
-        (lambda content: content["images"][1].update(file_name="no.png"), r"(?s)missing.*no\.png"),
+        (
+            lambda content: content["images"][1].update(file_name="no.png"),
+            r"no\.png cannot be read",
+        ),
         (
             lambda content: content["images"][0].update(width=80, height=96),
             r"0\.png is 96x80.*EXIF",

@@ -9,6 +9,7 @@ from pycocotools.cocoeval import COCOeval
 
 from freqjax.data.coco.masks import parse_mask, rle_area
 from freqjax.metrics import average_precision
+from freqjax.metrics.coco import pair_objects
 
 KINDS = {"mask": "segm", "box": "bbox"}
 
@@ -88,3 +89,20 @@ def test_the_published_scores_of_cocos_example_results(kind, real_data):
     assert list(overall.values()) == pytest.approx(
         read("expected_stats.json")[KINDS[kind]], abs=1e-12
     )
+
+
+def test_objects_pair_up_by_mask_whatever_their_class():
+    def square(x, category, side=10, **fields):
+        rle = parse_mask([[x, 0, x + side, 0, x + side, side, x, side]], (50, 200)).rle()
+        return {"category_id": category, "segmentation": rle, "iscrowd": 0} | fields
+
+    truth = [square(0, "a"), square(20, "b"), square(40, "a"), square(100, "a", 40, iscrowd=1)]
+    found = [
+        square(1, "a", score=0.6),
+        square(0, "b", score=0.9),
+        square(20, "b", score=0.7),
+        square(40, "a", score=0.4),
+        square(110, "a", score=1),
+    ]
+    assert pair_objects(truth, found) == [("a", "b"), ("b", "b"), (None, "a"), ("a", None)]
+    assert pair_objects([], []) == []

@@ -7,15 +7,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import chex
+import jax
 import numpy as np
 import pytest
 from PIL import Image
 
 import freqjax
-from freqjax.cli import main
-from freqjax.data.semantic import SemanticSplit
+from freqjax import runs
+from freqjax.cli import main, process
 from freqjax.metrics import Confusion
-from tests.folders import TINY, write_folder
+from tests.folders import TINY, tiny_config, write_folder
 
 ROOT = Path(__file__).parents[2]
 
@@ -54,7 +56,7 @@ def test_eval_load_and_validation_agree(trained, tmp_path, capsys):
 
     predict, total = freqjax.load(trained / "run"), Confusion.empty(3)
     assert predict.class_names == ("red", "green", "blue")
-    data = SemanticSplit(str(trained / "data"), "val")
+    data = runs.open_run(trained / "run").task.data("val")
     for example in (data[n] for n in range(3)):
         total += Confusion.of(
             example.labels, predict(example.image), num_classes=3, ignore_label=-1
@@ -123,10 +125,53 @@ def test_a_mask_of_0_and_255_does_not_train_with_its_foreground_ignored(tmp_path
     for path in write_folder(tmp_path / "data").glob("masks/*/*.png"):
         Image.open(path).point(lambda value: 255 * (value > 0)).save(path)
     assert main(["train", *training(tmp_path)]) == 1
-    assert "foreground" in capsys.readouterr().err
+    assert "one class only" in capsys.readouterr().err
 
 
 def test_eval_needs_a_checkpoint(tmp_path, capsys):
     assert main(["eval", f"--workdir={tmp_path / 'absent'}"]) == 1
     assert "holds no checkpoint" in capsys.readouterr().err
     assert not (tmp_path / "absent").exists()
+
+
+def test_eval_and_training_leave_pictures(trained):
+    assert main(["eval", f"--workdir={trained / 'run'}"]) == 0
+    assert Image.open(trained / "run/scores_worst.png").width > 500
+    assert Image.open(trained / "run/scores_confusion.png").size == (212, 212)
+    (events,) = (trained / "run/tensorboard").glob("events*")
+    assert events.read_bytes().count(b"\x89PNG") == 2
+
+
+@pytest.mark.parametrize(
+    ("names", "afresh"),
+    [("a,b,c", "auxiliary_head/conv_seg, decode_head/conv_seg"), ("red,green,blue", "none")],
+)
+def test_fine_tuning_keeps_all_but_the_layers_of_other_classes(trained, capsys, names, afresh):
+    config = tiny_config(
+        {"data.path": trained / "data", "data.class_names": names, "train.init_from": "run"}
+    )
+    task, earlier = runs.prepare_task(config), runs.open_run(trained / "run")
+    task.earlier_run = lambda: (earlier.task.class_names, earlier.variables)
+    process.set_up()
+    loaded = task.load_pretrained(jax.tree.map(np.zeros_like, earlier.variables))
+    assert capsys.readouterr().out.endswith(f"start afresh: {afresh}\n")
+    assert np.any(loaded["params"]["decode_head"]["conv_seg"]["kernel"]) == (afresh == "none")
+    chex.assert_trees_all_equal(loaded["batch_stats"], earlier.variables["batch_stats"])
+
+
+def test_fine_tuning_by_command_into_a_default_work_directory(
+    trained, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    options = {
+        "train.init_from": trained / "run",
+        "data.class_names": "a,b,c,d",
+        "train.steps": 1,
+        "data.val_split": "",
+    }
+    flags = [flag for flag in training(trained, **options) if not flag.startswith("--workdir")]
+    assert main(["train", *flags, "--config.model.backbone.width=16"]) == 1
+    assert "does not fit at backbone/" in capsys.readouterr().err
+    assert main(["train", *flags]) == 0
+    assert "start afresh: auxiliary_head/conv_seg" in capsys.readouterr().out
+    assert freqjax.load("runs/quickstart-data").class_names == ("a", "b", "c", "d")

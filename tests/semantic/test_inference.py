@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from freqjax import engine
 from freqjax.tasks.semantic import Predictor
-from freqjax.tasks.semantic.views import Axis, Protocol, padded_side, stitch
+from freqjax.tasks.semantic.stitching import Stitcher
+from freqjax.tasks.semantic.views import Axis, Protocol, padded_side
 from tests.checks import normal
 from tests.folders import tiny_config
 
@@ -74,7 +75,10 @@ def test_stitching_equals_the_step_by_step_protocol(size, window, scales, flip):
             count[region] += 1
         probabilities = scipy.special.softmax(cv2.resize(canvas / count, size[::-1]), axis=-1)
         total = total + (probabilities[:, ::-1] if x.flipped else probabilities)
-    chosen = np.take_along_axis(total, stitch(views, logits)[..., None], -1)[..., 0]
+    stitcher = Stitcher(views)
+    ends = [stitcher.add(view, tile) for view, tiles in enumerate(logits) for tile in tiles]
+    assert ends == [False] * (len(ends) - 1) + [True]
+    chosen = np.take_along_axis(total, stitcher.labels[..., None], -1)[..., 0]
     np.testing.assert_allclose(chosen, total.max(-1), atol=1e-4)
 
 
@@ -105,6 +109,16 @@ def test_many_sizes_cause_few_compilations(mode, most):
     TRACED.clear()
     assert len(predictor(mode=mode)(images(60, 128))) == 60
     assert 1 <= len(TRACED) <= most
+
+
+def test_a_very_large_image_is_cut_into_windows_unless_told_otherwise():
+    def sides(protocol, size):
+        (view,) = protocol.views(size)
+        return view.vertical.side, len(view.vertical.starts)
+
+    assert sides(Protocol(), (2048, 4096)) == (2048, 1)
+    assert sides(Protocol(), (10_000, 10_000)) == (1024, 12)
+    assert sides(Protocol(always_whole=True), (10_000, 10_000)) == (10_240, 1)
 
 
 def test_grc_models_slide_by_default():

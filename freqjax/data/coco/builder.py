@@ -13,7 +13,7 @@ import tensorflow_datasets as tfds
 from freqjax.data.cache import Builder, in_threads
 from freqjax.data.coco.listing import Listing
 from freqjax.data.coco.masks import Size, parse_mask, rle_area
-from freqjax.data.images import read_image
+from freqjax.data.images import Facts, read_image
 from freqjax.errors import InputError, refuse
 
 _BOX_SLACK = 2  # Pixels, beside a fifth of its side, by which a bbox may differ from its mask.
@@ -24,12 +24,16 @@ class _Image:
     """What is gathered while one image's annotations are checked."""
 
     data: bytes = b""
-    size: Size = (0, 0)
+    facts: Facts = dataclasses.field(default=Facts(0, 0))
     annotations: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     trained: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     problems: list[str] = dataclasses.field(default_factory=list)
     empty: list[str] = dataclasses.field(default_factory=list)
     misboxed: list[str] = dataclasses.field(default_factory=list)
+
+    @property
+    def size(self) -> Size:
+        return self.facts.height, self.facts.width
 
 
 class CocoInstances(Builder):
@@ -37,11 +41,11 @@ class CocoInstances(Builder):
 
     A record has the image's bytes, its annotations for scoring as JSON, and for training each
     object's category (a position in the listing), frame and bit-packed mask. The metadata has
-    "images" as (height, width, objects to train on), and names the doubtful
-    annotations under "empty" and "misboxed".
+    each image's facts ("images") and number of "objects" to train on, and each category's "counts".
+    It names the doubtful annotations under "empty" and "misboxed".
     """
 
-    VERSION = tfds.core.Version("1.0.0")
+    VERSION = tfds.core.Version("2.0.0")
 
     def __init__(
         self, *, source: Path, listing: Listing, files: Sequence[Path], side: int, **options: Any
@@ -64,17 +68,20 @@ class CocoInstances(Builder):
         }
 
     def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        notes: dict[str, list[Any]] = {"images": [], "empty": [], "misboxed": []}
-        problems = []
+        notes: dict[str, list[Any]] = {"images": [], "objects": [], "empty": [], "misboxed": []}
+        problems, counts = list(self._listing.problems), [0] * len(self._positions)
         for index, image in enumerate(in_threads(self._inspect, range(len(self._files)))):
             problems += image.problems
-            notes["images"].append((*image.size, len(image.trained)))
+            notes["images"].append(image.facts)
+            notes["objects"].append(len(image.trained))
+            for annotation in image.annotations:
+                counts[annotation["category"]] += 1
             notes["empty"] += image.empty
             notes["misboxed"] += image.misboxed
             if not problems:
                 yield index, self._record(image)
         refuse(f"{self._source} cannot be used as it is:", problems)
-        self.info.metadata.update(notes)
+        self.info.metadata.update(notes, counts=counts)
 
     def _record(self, image: _Image) -> dict[str, Any]:
         record = {"image": io.BytesIO(image.data), "annotations": json.dumps(image.annotations)}
@@ -92,7 +99,11 @@ class CocoInstances(Builder):
         image = _Image(*result)
         if misfit := _misfit(entry, *image.size):
             return _Image(problems=[f"{file} {misfit}"])
-        for annotation in self._listing.annotations[entry["id"]]:
+        try:
+            annotations = self._listing.annotations[entry["id"]]
+        except InputError as error:
+            return _Image(problems=[str(error)])
+        for annotation in annotations:
             name = f"annotation {annotation['id']} of {entry['file_name']}"
             try:
                 self._add(image, annotation, name)
@@ -107,6 +118,8 @@ class CocoInstances(Builder):
         sides = visible[2:] - visible[:2]
         bbox = _numbers(annotation, "bbox", np.concatenate([visible[:2], sides]))
         is_crowd = bool(_numbers(annotation, "iscrowd", np.array(0)))
+        if annotation["category_id"] not in self._positions:
+            raise InputError(f"has the class {annotation['category_id']}; list it in classes.txt")
         category = self._positions[annotation["category_id"]]
         image.annotations.append(
             {

@@ -4,14 +4,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from freqjax.errors import InputError, refuse
+from freqjax.data import published
+from freqjax.errors import InputError
 
 _ALIASES = {"val": ("val", "valid", "validation")}
 _PREFIX = re.compile(r"^(instances?|annotations?)[_-]")
 
 
 def find_annotations(root: Path, split: str) -> Path:
-    """The JSON file of a split.
+    """The JSON file of a split; or VOC's list, or Cityscapes' folder.
 
     "train" falls back on a folder's only file, and "val" on the file of "train".
     """
@@ -37,6 +38,10 @@ def find_annotations(root: Path, split: str) -> Path:
             )
         if found:
             return found[0]
+    if other := published.find_voc_list(root, split) or published.find_cityscapes_split(
+        root, split
+    ):
+        return other
     if len(files) == 1 and split in ("train", "val"):
         return files[0]
     raise InputError(
@@ -60,9 +65,4 @@ def find_images(root: Path, annotations: Path, names: Sequence[str]) -> list[Pat
     names = [name.replace("\\", "/") for name in names]
     sample = names[:: len(names) // 64 + 1]
     folder = max(folders, key=lambda folder: sum((folder / name).is_file() for name in sample))
-    files = [folder / name for name in names]
-    refuse(
-        f"{annotations} lists images that are missing. Add them, or remove their entries:",
-        [str(file) for file in files if not file.is_file()],
-    )
-    return files
+    return [folder / name for name in names]

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +21,19 @@ class Listing:
         categories: A distinct name for each id, in the order of the ids.
         images: The file's own entries.
         annotations: Its entries for each image id. One without an id has its position as its id.
+        files: Those that the annotations come from.
+        problems: Annotations that refer to nothing.
     """
 
     categories: dict[Id, str]
     images: list[dict[str, Any]]
-    annotations: dict[Id, list[dict[str, Any]]]
+    annotations: Mapping[Id, list[dict[str, Any]]]
+    files: Sequence[Path]
+    problems: Sequence[str] = ()
 
 
 def read_listing(path: Path) -> Listing:
-    """Refuses a file whose entries lack a field or do not refer to each other rightly."""
+    """Refuses a file whose entries lack a field, or that is over a limit."""
     try:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
@@ -43,18 +48,20 @@ def read_listing(path: Path) -> Listing:
         for field, known in (("image_id", images), ("category_id", categories)):
             if not _is_id(entry.get(field)) or entry[field] not in known:
                 problems.append(
-                    f"annotation {entry['id']} has the unlisted {field} {entry.get(field)!r}"
+                    f"annotation {entry['id']} has the unlisted {field} {entry.get(field)!r}; "
+                    "mend or remove it"
                 )
                 break
         else:
             annotations[entry["image_id"]].append(entry)
             used.add(entry["category_id"])
-    refuse(f"{path} has annotations that refer to nothing. Mend or remove them:", problems)
     refuse(
         f"{path} has images with over {MAX_INSTANCES} objects. Cut them into tiles:",
         [images[key]["file_name"] for key, own in annotations.items() if len(own) > MAX_INSTANCES],
     )
-    return Listing(_class_names(categories, used), list(images.values()), annotations)
+    return Listing(
+        _class_names(categories, used), list(images.values()), annotations, [path], problems
+    )
 
 
 def _is_id(value: object) -> bool:

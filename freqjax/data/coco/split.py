@@ -14,9 +14,10 @@ import numpy as np
 from freqjax.data import cache
 from freqjax.data.coco import layout
 from freqjax.data.coco.builder import CocoInstances
+from freqjax.data.coco.id_masks import read_cityscapes, read_voc
 from freqjax.data.coco.listing import Id, read_listing
-from freqjax.data.images import decode_image
-from freqjax.errors import refuse
+from freqjax.data.images import Facts, decode_image
+from freqjax.errors import InputError, refuse
 
 _log = logging.getLogger(__name__)
 _DOUBTS = {
@@ -55,14 +56,23 @@ class InstanceSplit:
         categories: The name of each of its category ids.
         images: A table with each image's `height` and `width`, its number of `objects` to train
             on, and its `position` in the file.
+        counts: The number of annotations of each category, by name.
+        intensity_range: That of its 16-bit images.
     """
+
+    intensity_range: tuple[int, ...] = ()
 
     def __init__(
         self, root: Path, source: Path, *, cache_dir: str = "", mask_size: int = 128
     ) -> None:
         """Until `for_classes` is called, the classes are the file's own categories."""
         self.source = source
-        listing = read_listing(self.source)
+        if source.suffix.lower() == ".json":
+            listing = read_listing(source)
+        else:
+            listing = (read_cityscapes if source.is_dir() else read_voc)(root, source)
+        if not listing.images:
+            raise InputError(f"{source} holds no image; check data.path.")
         self._names = [entry["file_name"] for entry in listing.images]
         self._ids = [entry["id"] for entry in listing.images]
         files = layout.find_images(root, self.source, self._names)
@@ -71,12 +81,17 @@ class InstanceSplit:
         )
         origin = f"{self.source} with masks of side {mask_size}"
         self._records = cache.prepare(
-            builder, origin, cache.fingerprint([self.source, *files]), cache_dir
+            builder,
+            origin,
+            cache.fingerprint([*listing.files, *files], listing.categories),
+            cache_dir,
         )
         self.categories = listing.categories
-        self._annotated = {a["category_id"] for own in listing.annotations.values() for a in own}
         self._classes = np.arange(len(self.categories), dtype=np.int32)
-        columns = [*np.transpose(self._records.metadata["images"]), np.arange(len(files))]
+        metadata = self._records.metadata
+        self.counts = dict(zip(self.categories.values(), metadata["counts"], strict=True))
+        sizes = np.transpose([facts[:2] for facts in metadata["images"]])
+        columns = [*sizes, metadata["objects"], np.arange(len(files))]
         self.images = np.rec.fromarrays(
             columns, [(name, int) for name in ("height", "width", "objects", "position")]
         )
@@ -95,7 +110,7 @@ class InstanceSplit:
         record = self._records[position]
         return Example(
             self._ids[position],
-            decode_image(record["image"]),
+            decode_image(record["image"], self.intensity_range),
             self._classes[record["categories"]],
             record["frames"],
             record["masks"],
@@ -111,6 +126,11 @@ class InstanceSplit:
     def labelled(self) -> np.ndarray:
         """Which images have an object to train on."""
         return self.images.objects > 0
+
+    @property
+    def facts(self) -> list[Facts]:
+        """Of each image."""
+        return [Facts(*self._records.metadata["images"][n]) for n in self.images.position]
 
     def annotations(self, example: Example) -> list[dict[str, Any]]:
         """All that is scored on an image, in COCO's form, with the file's category ids."""
@@ -137,11 +157,7 @@ class InstanceSplit:
         refuse(
             f"{self.source} has objects of categories that the training data does not list. "
             "Spell the names alike, or list them there:",
-            [
-                n
-                for key, n in self.categories.items()
-                if key in self._annotated and n not in classes
-            ],
+            [name for name, count in self.counts.items() if count and name not in classes],
         )
         renumbered = copy.copy(self)
         renumbered._classes = np.array(

@@ -27,8 +27,11 @@ _FLAGS = {"": False, "0": False, "0.0": False, "false": False, "no": False}
 _FLAGS |= {"1": True, "1.0": True, "true": True, "yes": True}
 
 
-def read_csv(root: Path, path: Path) -> PairList:
-    """Images are looked for from the file's folder, then from `root`, then from above it."""
+def read_csv(root: Path, path: Path, *, labelled: bool = True) -> PairList:
+    """Images are looked for from the file's folder, then from `root`, then from above it.
+
+    Unless it is `labelled`, a list needs no source points, nor any points, nor its images to exist.
+    """
 
     def is_willow(header: list[str]) -> bool:
         return path.stem.startswith("test_pairs") and len(header) == len(_WILLOW_COLUMNS)
@@ -47,7 +50,9 @@ def read_csv(root: Path, path: Path) -> PairList:
         raise InputError(f"{path} has two columns called {repeated[0]}; remove one.")
     willow = is_willow(table.header)
     columns = _WILLOW_COLUMNS if willow else list(map(_meaning, table.header))
-    reader = _Reader(table, columns, (path.parent, root, root.parent), by_folder=willow)
+    reader = _Reader(
+        table, columns, (path.parent, root, root.parent), by_folder=willow, labelled=labelled
+    )
     pairs = list(reader.pairs(path))
     refuse(f"{path} cannot be used as it is:", reader.problems)
     return PairList(pairs, "keypoint_box" if willow else "image")
@@ -61,9 +66,15 @@ def _meaning(column: str) -> str:
 
 class _Reader:
     def __init__(
-        self, table: Table, columns: list[str], bases: tuple[Path, ...], by_folder: bool
+        self,
+        table: Table,
+        columns: list[str],
+        bases: tuple[Path, ...],
+        by_folder: bool,
+        labelled: bool,
     ) -> None:
         self.problems: list[str] = []
+        self._labelled = labelled
         self._table, self._bases, self._by_folder = table, bases, by_folder
         self._places = {
             name: [n for n, column in enumerate(columns) if column == name] for name in _KNOWN
@@ -85,7 +96,8 @@ class _Reader:
             groups.setdefault(key if len(pair.points) == 1 else line, []).append(pair)
         for first, *rest in groups.values():
             try:
-                points = visible(np.concatenate([pair.points for pair in (first, *rest)]))
+                points = np.concatenate([pair.points for pair in (first, *rest)])
+                points = visible(points) if len(points) else points
                 yield dataclasses.replace(first, points=points)
             except InputError as error:
                 self.problems.append(f"{first.origin} {error}")
@@ -116,6 +128,15 @@ class _Reader:
             category = pascal_class
             points, box = self._annotations.of(source, category)
             axes = axes or [*points.T, *self._annotations.of(target, category)[0].T]
+        if not self._labelled:
+            targets = [self._numbers(cells[name]) for name in _COORDINATES[2:]]
+            axes = (
+                targets * 2
+                if cells["targetx"]
+                else axes[2:] * 2
+                if pascal_class
+                else [np.zeros(0)] * 4
+            )
         if len(axes) != 4:
             raise InputError(
                 "needs the columns source_x, source_y, target_x and target_y, or PF-PASCAL's class "
@@ -145,6 +166,8 @@ class _Reader:
         for candidate in (base / name for name in names for base in self._bases):
             if "\0" not in name and candidate.is_file():
                 return candidate.resolve()
+        if not self._labelled:
+            return self._bases[0] / path
         raise InputError(
             f"names the image {name!r}, which is not in {self._bases[0]}; mend the path"
         )

@@ -6,24 +6,19 @@ from pathlib import Path
 import numpy as np
 import scipy.io
 
+from freqjax.data.published import VOC_CLASSES
 from freqjax.errors import InputError
-
-CLASSES = (
-    *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
-    *("diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa"),
-    *("train", "tvmonitor"),
-)
 
 
 def class_of(image: Path, listed: str) -> str | None:
     """The name of a pair list's class number, if the image lies in PF-PASCAL's layout."""
-    is_number = listed.isdecimal() and 1 <= int(listed) <= len(CLASSES)
+    is_number = listed.isdecimal() and 1 <= int(listed) <= len(VOC_CLASSES)
     if (
         is_number
         and image.parent.name == "JPEGImages"
         and (image.parents[1] / "Annotations").is_dir()
     ):
-        return CLASSES[int(listed) - 1]
+        return VOC_CLASSES[int(listed) - 1]
     return None
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from freqjax.data import cache
-from freqjax.data.images import decode_image, read_image
+from freqjax.data.images import Facts, decode_image, read_image
 from freqjax.data.pairs.lists import read_csv
 from freqjax.data.pairs.pair import Pair
 from freqjax.data.pairs.spair import read_spair
@@ -24,9 +24,9 @@ _MARGIN = 0.1  # Share of an image's side by which a keypoint may lie outside it
 
 
 class PairImages(cache.Builder):
-    """Checks and stores images. The metadata's "images" has each one's height, width and digest."""
+    """Checks and stores images. The metadata's "images" has each one's facts and digest."""
 
-    VERSION = tfds.core.Version("1.0.0")
+    VERSION = tfds.core.Version("2.0.0")
 
     def __init__(self, *, files: Sequence[Path], **options: Any) -> None:
         """`options` are those of every TFDS builder."""
@@ -42,8 +42,8 @@ class PairImages(cache.Builder):
             if isinstance(result, str):
                 problems.append(result)
                 continue
-            data, size = result
-            images.append((*size, hashlib.sha256(data).hexdigest()[:16]))
+            data, facts = result
+            images.append((facts, hashlib.sha256(data).hexdigest()[:16]))
             yield index, {"image": io.BytesIO(data)}
         refuse("Some images cannot be used:", problems)
         self.info.metadata["images"] = images
@@ -72,7 +72,10 @@ class PairSplit:
         source: The list.
         pairs: What it holds.
         protocol: The name of its data set's standard PCK.
+        intensity_range: That of its 16-bit images.
     """
+
+    intensity_range: tuple[int, ...] = ()
 
     def __init__(self, root: Path, source: Path, *, cache_dir: str = "") -> None:
         """`source` is what `find_list` found in `root`."""
@@ -83,9 +86,6 @@ class PairSplit:
         if not self.pairs:
             raise InputError(f"{source} lists no pair; add some below its header.")
         files = sorted({file for pair in self.pairs for file in (pair.source, pair.target)})
-        refuse(
-            f"{source} needs images that are missing:", [str(f) for f in files if not f.is_file()]
-        )
         builder = functools.partial(PairImages, files=files)
         self._records = cache.prepare(
             builder, f"the images of {source}", cache.fingerprint(files), cache_dir
@@ -102,7 +102,7 @@ class PairSplit:
         """One pair at its original sizes."""
         pair = self.pairs[index]
         source, target = (
-            decode_image(self._records[self._positions[file]]["image"])
+            decode_image(self._records[self._positions[file]]["image"], self.intensity_range)
             for file in (pair.source, pair.target)
         )
         example = Example(source, target, pair)
@@ -112,7 +112,7 @@ class PairSplit:
     def names(self) -> list[str]:
         """For each pair, a name that it shares with its reverse and its copies."""
         return [
-            " ".join(sorted(self._facts[file][2] for file in (p.source, p.target)))
+            " ".join(sorted(self._facts[file][1] for file in (p.source, p.target)))
             for p in self.pairs
         ]
 
@@ -121,11 +121,17 @@ class PairSplit:
         """Every pair has keypoints."""
         return np.ones(len(self), bool)
 
+    @property
+    def facts(self) -> list[Facts]:
+        """Of each image, once."""
+        files = {file for pair in self.pairs for file in (pair.source, pair.target)}
+        return [Facts(*self._facts[file][0]) for file in sorted(files)]
+
     def identities(self, pair: Pair) -> set[str]:
         """What tells a pair's images in any data set: their bytes' digests, and PASCAL VOC ids."""
         files = pair.source, pair.target
         voc_ids = {file.stem for file in files if re.fullmatch(r"20\d\d_\d{6}", file.stem)}
-        return voc_ids | {self._facts[file][2] for file in files}
+        return voc_ids | {self._facts[file][1] for file in files}
 
     def subset(self, chosen: np.ndarray) -> Self:
         """The pairs that booleans choose."""
@@ -139,7 +145,7 @@ class PairSplit:
             for file, points in zip(
                 (pair.source, pair.target), np.hsplit(pair.points, 2), strict=True
             ):
-                height, width, _ = self._facts[file]
+                height, width, _ = self._facts[file][0]
                 outside = (abs(points / (width, height) - 0.5) > 0.5 + _MARGIN).any(axis=1)
                 if outside.any():
                     problems.append(

@@ -1,27 +1,30 @@
-"""The one inference path, shared by validation, evaluation and `freqjax.load`."""
+"""The one inference path, shared by validation, evaluation, prediction and `freqjax.load`."""
 
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
-from ml_collections import ConfigDict
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from freqjax import ops
 from freqjax.data.colour import normalise
 from freqjax.data.geometry import Size
 from freqjax.data.pairs.augment import stretch
+from freqjax.data.pairs.lists import read_csv
 from freqjax.errors import InputError
 from freqjax.models import ANCNet
 from freqjax.ops.transfer import spread_matches
-from freqjax.tasks.batching import Inputs, Tag, check_image, run_batched
+from freqjax.tasks.batching import Inputs, Tag, run_batched
+from freqjax.tasks.correspondence import report
+from freqjax.tasks.files import Output, distinct
+from freqjax.tasks.predicting import BasePredictor, Item, is_single
 
-Images = np.ndarray | Sequence[np.ndarray]
-
+_GRID = 5
 _POINTS_AT_ONCE = 64  # Points go through in chunks of one shape, so their number compiles nothing.
 
 
@@ -71,60 +74,79 @@ class Matches:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _forward(model: ANCNet, variables: Any, source: jax.Array, target: jax.Array) -> Any:
+def forward(model: ANCNet, variables: Any, source: jax.Array, target: jax.Array) -> Any:
+    """Two batches of uint8 images -> the volume of scores."""
     return model.apply(variables, normalise(source), normalise(target), train=False)
 
 
-class Predictor:
-    """Matches pairs of images of any size. A pair's result does not depend on the others.
+class Predictor(BasePredictor):
+    """Matches pairs of images of any size and class."""
 
-    Attributes:
-        model: The Linen module.
-        variables: Its variables.
-        config: The run's config, whose `eval` section sets the protocol.
-        class_names: Those of the training pairs. The model matches objects of any class.
-        size: The (height, width) to which images are stretched.
-    """
+    @property
+    def size(self) -> Size:
+        """The (height, width) to which images are stretched."""
+        return self.config.eval.size or self.config.augment.size
 
-    def __init__(
-        self,
-        model: ANCNet,
-        variables: dict[str, Any],
-        config: ConfigDict,
-        class_names: tuple[str, ...],
-        mesh: Mesh,
-    ) -> None:
-        """Pairs are batched over every device of `mesh`."""
-        self.model, self.variables = model, variables
-        self.config, self.class_names = config, class_names
-        self.size: Size = config.eval.size or config.augment.size
-        self._mesh = mesh
-
-    def __call__(self, source: Images, target: Images) -> Any:
-        """Two RGB uint8 images [H, W, 3] -> `Matches`. Two lists or stacks give a list."""
-        if not isinstance(source, list | tuple) and np.ndim(source) != 4:
-            return self([np.asarray(source)], [np.asarray(target)])[0]
+    def __call__(self, source: Any, target: Any) -> Any:
+        """Two RGB images [H, W, 3] or files -> `Matches`. Two lists or stacks give a list."""
+        if is_single(source):
+            return self._in_order([source], [target])[0]
         if len(source) != len(target):
             raise InputError(f"There are {len(source)} source images for {len(target)} targets.")
-        pairs = ((np.asarray(source[n]), np.asarray(target[n]), n) for n in range(len(source)))
-        found = dict(self.stream(pairs))
-        return [found[n] for n in range(len(source))]
+        return self._in_order(source, target)
 
-    def stream(
-        self, pairs: Iterable[tuple[np.ndarray, np.ndarray, Tag]]
-    ) -> Iterator[tuple[Tag, Matches]]:
+    def stream(self, examples: Iterable[tuple[Any, Any, Tag]]) -> Iterator[tuple[Tag, Matches]]:
         """Turns (source, target, tag) into (tag, matches)."""
-        forward, options = functools.partial(_forward, self.model, self.variables), self.config.eval
-        examples = (self._prepare(*pair) for pair in pairs)
+        run, options = functools.partial(forward, self.model, self.variables), self.config.eval
+        inputs = (self._prepare(*example) for example in examples)
         for (tag, source, target), volume in run_batched(
-            forward, examples, self._mesh, options.batch_size
+            run, inputs, self._mesh, options.batch_size
         ):
             yield tag, Matches(volume, source, target, self.size, options.convention)
 
-    def _prepare(
-        self, source: np.ndarray, target: np.ndarray, tag: Tag
-    ) -> tuple[Inputs, tuple[Tag, Size, Size]]:
-        check_image(source)
-        check_image(target)
+    def _prepare(self, source: Any, target: Any, tag: Tag) -> tuple[Inputs, tuple[Tag, Size, Size]]:
+        source, target = self._pixels(source), self._pixels(target)
         inputs = stretch(source, self.size), stretch(target, self.size)
         return inputs, (tag, source.shape[:2], target.shape[:2])
+
+    def _items(self, inputs: Sequence[Path], output: Output) -> dict[str, Item]:
+        """Files two by two, or pair lists with or without the target's points."""
+        if all(path.suffix.lower() == ".csv" for path in inputs):
+            pairs = [
+                pair
+                for path in inputs
+                for pair in read_csv(path.parent, path, labelled=False).pairs
+            ]
+            items = [Item((pair.source, pair.target), pair.points[:, 2:]) for pair in pairs]
+        elif len(inputs) % 2 or any(path.is_dir() for path in inputs):
+            raise InputError("Give images two by two as SOURCE TARGET, or a CSV file of pairs.")
+        else:
+            items = [Item(files) for files in zip(inputs[::2], inputs[1::2], strict=True)]
+        names = distinct(["--".join(file.stem[:100] for file in item.files) for item in items])
+        return dict(zip(names, items, strict=True))
+
+    def _save(
+        self, output: Output, name: str, item: Item, images: Sequence[np.ndarray], result: Matches
+    ) -> tuple[dict[str, Any], Image.Image]:
+        """A pair that comes without points gets a grid of them."""
+        flow, confidence = result.flow()
+        np.savez(output.path("flows", name, ".npz"), flow=flow, confidence=confidence)
+        points = item.points
+        if points is None or not len(points):
+            points = (
+                (np.indices((_GRID, _GRID)).reshape(2, -1).T + 0.5)
+                / _GRID
+                * result.target_size[::-1]
+            )
+        moved, confidence = result.transfer(points)
+        entry = {
+            **dict(zip(("source_image", "target_image"), map(str, item.files), strict=True)),
+            "target_points": points.tolist(),
+            "source_points": moved.tolist(),
+            "confidence": confidence.tolist(),
+            "flow": f"flows/{name}.npz",
+        }
+        return entry, report.match_lines(images, (moved, points), 512)
+
+    def _summary(self, entries: list[dict[str, Any]]) -> dict[str, Any]:
+        return {"pairs": entries}

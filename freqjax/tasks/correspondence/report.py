@@ -118,3 +118,24 @@ def _dots(image: np.ndarray, points: np.ndarray, truth: np.ndarray | None = None
         draw.line((*point, *end), fill=tuple(colour), width=2)
         draw.circle(tuple(point), 4, fill=tuple(colour), outline="black")
     return panel
+
+
+def match_lines(
+    images: Sequence[np.ndarray], points: Sequence[np.ndarray], side: int
+) -> Image.Image:
+    """The source beside the target, with a line for each of their matching points."""
+    left, right = (display.panel(image, side) for image in images)
+    page = Image.new("RGB", (left.width + right.width, max(left.height, right.height)), "white")
+    page.paste(left)
+    page.paste(right, (left.width, 0))
+    starts, ends = (
+        own * side / max(image.shape[:2]) for own, image in zip(points, images, strict=True)
+    )
+    draw = ImageDraw.Draw(page)
+    for start, end, colour in zip(
+        starts, ends + np.array([left.width, 0]), display.palette(len(starts)), strict=True
+    ):
+        draw.line((*start, *end), fill=tuple(colour))
+        for point in (start, end):
+            draw.circle(tuple(point), 3, fill=tuple(colour), outline="black")
+    return page

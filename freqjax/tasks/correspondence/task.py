@@ -1,5 +1,6 @@
 """Semantic correspondence as the engine and the commands see it."""
 
+import collections
 import contextlib
 import logging
 from collections.abc import Generator, Sequence
@@ -13,7 +14,7 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 from PIL import Image
 
-from freqjax import hosts, losses
+from freqjax import hosts, losses, ops
 from freqjax.data import colour, pipeline
 from freqjax.data.pairs.augment import Augmentation
 from freqjax.data.pairs.layout import find_list
@@ -23,10 +24,10 @@ from freqjax.errors import InputError
 from freqjax.layers import ANCHead
 from freqjax.models import ANCNet
 from freqjax.settings import Schema
-from freqjax.tasks.base import BaseTask, Variables, stated
+from freqjax.tasks.base import BaseTask, Details, Program, Variables, stated
 from freqjax.tasks.correspondence import report, schema
-from freqjax.tasks.correspondence.predictor import Predictor
-from freqjax.tasks.display import spaced_indices
+from freqjax.tasks.correspondence.predictor import Predictor, forward
+from freqjax.tasks.display import Legend
 from freqjax.tasks.splits import Splits
 
 _IMAGES = ("source", "target")
@@ -69,6 +70,7 @@ class CorrespondenceTask(BaseTask):
     def for_training(cls, config: ConfigDict) -> Self:
         """Notes the training images, and checks both splits."""
         splits = _splits(config.data)
+        splits.open_for_training()
         splits.hold_out_if_needed()
         data = splits[config.data.train_split]
         if 0 < config.data.max_keypoints < (most := max(len(pair.points) for pair in data.pairs)):
@@ -159,16 +161,15 @@ class CorrespondenceTask(BaseTask):
             sorted({report.ALPHA, *self.config.eval.alphas}),
             set(self.facts["trained_on"]),
         )
-        scores = []
-        for example, matches in predict.stream(
-            (e.source, e.target, e) for e in pipeline.own_examples(data)
-        ):
+        own, examples = {}, ((e.source, e.target, (n, e)) for n, e in pipeline.own_examples(data))
+        for (index, example), matches in predict.stream(examples):
             pair = example.pair
             values = report.pair_pck(example, matches.transfer(pair.points[:, 2:])[0], alphas)
-            scores.append(
-                report.PairScore(pair.category, seen.isdisjoint(data.identities(pair)), values)
+            own[index] = report.PairScore(
+                pair.category, seen.isdisjoint(data.identities(pair)), values
             )
-        scores = [score for part in hosts.gather(scores) for score in part]
+        scores = {index: score for part in hosts.gather(own) for index, score in part.items()}
+        details = Details({n: score.pck[data.protocol].mean() for n, score in scores.items()})
         protocol = {
             "name": data.protocol,
             "reference": report.PROTOCOLS[data.protocol],
@@ -177,14 +178,55 @@ class CorrespondenceTask(BaseTask):
             "size": predict.size,
             "convention": self.config.eval.convention,
         }
-        return report.summarise(scores, data.protocol, alphas) | {"protocol": protocol}
+        return report.summarise(list(scores.values()), data.protocol, alphas) | {
+            "protocol": protocol,
+            "details": details,
+        }
 
-    def picture(self, variables: Variables, mesh: Mesh, split: str) -> Image.Image:
-        """A few evenly spaced pairs with their transferred keypoints."""
+    def picture(
+        self, variables: Variables, mesh: Mesh, split: str, indices: Sequence[int]
+    ) -> Image.Image:
+        """Some pairs with their transferred keypoints."""
         data, predict = self.data(split), self.predictor(variables, mesh)
-        examples = [data[index] for index in spaced_indices(len(data))]
+        examples = [data[index] for index in indices]
         moved = [predict(e.source, e.target).transfer(e.pair.points[:, 2:])[0] for e in examples]
         return report.picture(examples, moved)
+
+    def class_counts(self) -> tuple[str, dict[str, int]]:
+        """Pairs of each class."""
+        pairs = self.data(self.config.data.train_split).pairs
+        return "pairs", collections.Counter(sorted(pair.category or "(none)" for pair in pairs))
+
+    def draw_examples(self, examples: Sequence[dict[str, Any]]) -> tuple[list[Image.Image], Legend]:
+        """Lines join the matching points."""
+        return [
+            report.match_lines(
+                [e[name] for name in _IMAGES],
+                [e[f"{name}_points"][e["valid"]] for name in _IMAGES],
+                256,
+            )
+            for e in examples
+        ], ()
+
+    def program(self, variables: Variables, size: tuple[int, ...], batch_size: int) -> Program:
+        """By default at the size of inference."""
+        height, width = size or self.config.eval.size or self.config.augment.size
+
+        def match(source: jax.Array, target: jax.Array) -> dict[str, jax.Array]:
+            """`source` and `target` are RGB, stretched to this size.
+
+            `volume` scores each source cell with each target cell. `flow` is the (dx, dy) from each
+            target pixel to its match in the source, with its `confidence`.
+            """
+            volume = forward(self.model, variables, source, target)
+            flow, confidence = ops.dense_flow(
+                volume, source_size=(height, width), target_size=(height, width)
+            )
+            return {"volume": volume, "flow": flow, "confidence": confidence}
+
+        return match, dict.fromkeys(
+            _IMAGES, jax.ShapeDtypeStruct((batch_size, height, width, 3), jnp.uint8)
+        )
 
     def data(self, name: str) -> PairSplit:
         """A split, prepared and checked."""

@@ -1,7 +1,7 @@
-"""The one inference path, shared by validation, evaluation and `freqjax.load`."""
+"""The one inference path, shared by validation, evaluation, prediction and `freqjax.load`."""
 
-import dataclasses
 import functools
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -9,67 +9,46 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
+from PIL import Image
 
-from freqjax.data.coco.masks import Rle, decode_rle, encode_window
+from freqjax.data.coco.masks import encode_window, rle_area
 from freqjax.data.colour import normalise
 from freqjax.data.geometry import Size, pad_to, resized_crop, scaled_size
 from freqjax.models import Detections, MaskRCNN
 from freqjax.models.anchors import padded_size
 from freqjax.ops.dct import unfold_zigzag
 from freqjax.ops.paste import paste_window
-from freqjax.tasks.batching import Inputs, Tag, check_image, run_batched
+from freqjax.tasks import display
+from freqjax.tasks.batching import Inputs, Tag, run_batched
+from freqjax.tasks.files import Output
+from freqjax.tasks.instance import report
+from freqjax.tasks.instance.instances import Instances
+from freqjax.tasks.predicting import BasePredictor, Item, is_single
+
+_log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
-class Instances:
-    """The N objects found in an image, in order of score.
-
-    Attributes:
-        boxes: float32 [N, 4] as (x0, y0, x1, y1), in the image's pixels.
-        scores: float32 [N].
-        classes: int32 [N], indices into the predictor's `class_names`.
-        rles: Each mask as COCO's compressed run lengths.
-        image_size: (H, W).
-        overflow: More objects were found than `eval.max_detections` lets through.
-    """
-
-    boxes: np.ndarray
-    scores: np.ndarray
-    classes: np.ndarray
-    rles: list[Rle]
-    image_size: Size
-    overflow: bool
-
-    def __len__(self) -> int:
-        """N."""
-        return len(self.rles)
-
-    def mask(self, index: int) -> np.ndarray:
-        """One object's booleans [H, W]."""
-        return decode_rle(self.rles[index])
-
-    @property
-    def masks(self) -> np.ndarray:
-        """All of them at once: booleans [N, H, W]."""
-        return np.fromiter(map(decode_rle, self.rles), np.dtype((bool, self.image_size)), len(self))
+def sides_for_inference(config: ConfigDict) -> tuple[int, int]:
+    """The short side that images are scaled to, and the limit on the long one."""
+    options = config.eval
+    return options.short_side or max(
+        config.augment.short_sides
+    ), options.long_side or config.augment.long_side
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _forward(model: MaskRCNN, variables: Any, images: jax.Array, extents: jax.Array) -> Any:
+def forward(model: MaskRCNN, variables: Any, images: jax.Array, extents: jax.Array) -> Any:
+    """Padded uint8 images -> detections, and their DCT vectors or grids of probabilities."""
     outputs: Any = model.apply(variables, normalise(images, extents), extents)
     found, masks = outputs
     return found, masks if model.has_dct_head else jax.nn.sigmoid(masks)
 
 
-class Predictor:
-    """Finds the objects in images of any size. An image's result does not depend on the others.
+class Predictor(BasePredictor):
+    """Finds the objects in images of any size.
 
     Attributes:
-        model: The Linen module.
-        variables: Its variables.
-        config: The run's config, whose `eval` section sets the protocol.
-        class_names: The name of each class.
-        category_ids: Its id in the training annotations.
+        category_ids: Each class's id in the training annotations.
         short_side: Images are scaled to it, unless their other side would pass `long_side`.
     """
 
@@ -81,31 +60,61 @@ class Predictor:
         classes: Sequence[tuple[str, int | str]],
         mesh: Mesh,
     ) -> None:
-        """`classes` are (name, id). Images are batched over every device of `mesh`."""
-        self.model, self.variables, self.config = model, variables, config
-        self.class_names, self.category_ids = zip(*classes, strict=True)
-        self.short_side = config.eval.short_side or max(config.augment.short_sides)
-        self.long_side = config.eval.long_side or config.augment.long_side
-        self._mesh = mesh
+        """`classes` are (name, id)."""
+        names, self.category_ids = zip(*classes, strict=True)
+        super().__init__(model, variables, config, names, mesh)
+        self.short_side, self.long_side = sides_for_inference(config)
 
-    def __call__(self, images: np.ndarray | Sequence[np.ndarray]) -> Any:
-        """RGB uint8 [H, W, 3] -> `Instances`. A list or a stack of images gives a list."""
-        if not isinstance(images, list | tuple) and np.ndim(images) != 4:
-            return self([np.asarray(images)])[0]
-        found = dict(self.stream((np.asarray(image), n) for n, image in enumerate(images)))
-        return [found[n] for n in range(len(images))]
+    def __call__(self, images: Any) -> Any:
+        """RGB [H, W, 3] or a file -> `Instances`. A list or a stack of images gives a list."""
+        return self._in_order([images])[0] if is_single(images) else self._in_order(images)
 
-    def stream(self, images: Iterable[tuple[np.ndarray, Tag]]) -> Iterator[tuple[Tag, Instances]]:
+    def stream(self, examples: Iterable[tuple[Any, Tag]]) -> Iterator[tuple[Tag, Instances]]:
         """Turns (image, tag) into (tag, instances), in the order that images finish."""
-        forward = functools.partial(_forward, self.model, self.variables)
-        examples = (self._place(image, tag) for image, tag in images)
-        batch_size = self.config.eval.batch_size
-        for (tag, *sizes), outputs in run_batched(forward, examples, self._mesh, batch_size):
+        run = functools.partial(forward, self.model, self.variables)
+        placed = (self._place(self._pixels(image), tag) for image, tag in examples)
+        for (tag, *sizes), outputs in run_batched(
+            run, placed, self._mesh, self.config.eval.batch_size
+        ):
             yield tag, self._paste(*outputs, *sizes)
+
+    def _save(
+        self, output: Output, name: str, item: Item, images: Sequence[np.ndarray], result: Instances
+    ) -> tuple[dict[str, Any], Image.Image]:
+        (height, width), results = (
+            result.image_size,
+            report.as_results(result, 0, self.category_ids),
+        )
+        side = min(max(height, width), display.OVERLAY_SIDE)
+        entry = {
+            "file_name": str(item.files[0]),
+            "height": height,
+            "width": width,
+            "overflow": result.overflow,
+            "results": results,
+        }
+        return entry, report.overlay(
+            images[0], results, dict(zip(self.category_ids, self.class_names, strict=True)), side
+        )
+
+    def _summary(self, entries: list[dict[str, Any]]) -> dict[str, Any]:
+        """A COCO annotation file whose annotations also have scores."""
+        annotations: list[dict[str, Any]] = []
+        for number, entry in enumerate(entries, start=1):
+            entry["id"] = number
+            for result in entry.pop("results"):
+                known = {"id": len(annotations) + 1, "image_id": number, "iscrowd": 0}
+                annotations.append(result | known | {"area": rle_area(result["segmentation"])})
+        if full := sum(entry["overflow"] for entry in entries):
+            _log.warning("%d images have more objects than eval.max_detections lets through", full)
+        categories = [
+            {"id": key, "name": name}
+            for key, name in zip(self.category_ids, self.class_names, strict=True)
+        ]
+        return {"categories": categories, "images": entries, "annotations": annotations}
 
     def _place(self, image: np.ndarray, tag: Tag) -> tuple[Inputs, tuple[Tag, Size, Size]]:
         """Scales an image onto one of three canvases: square, wide or tall."""
-        check_image(image)
         size = image.shape[0], image.shape[1]
         scaled = scaled_size(size, (self.long_side, self.short_side), 1)
         short, long = padded_size(sorted((self.short_side, self.long_side)))

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from freqjax import ops
 from freqjax.data.coco.listing import Id
-from freqjax.data.coco.masks import decode_rle
+from freqjax.data.coco.masks import decode_rle, encode_window
 from freqjax.metrics import average_precision
 from freqjax.tasks import display
-from freqjax.tasks.instance.predictor import Instances
+from freqjax.tasks.instance.instances import Instances
 
 Entries = list[dict[str, Any]]
 
@@ -82,19 +83,22 @@ def picture(
 ) -> Image.Image:
     """A column for each image: its annotations above its confident results."""
     columns = [
-        [_overlay(image, entries, categories) for entries in rows]
+        [overlay(image, entries, categories) for entries in rows]
         for image, *rows in zip(images, annotations, results, strict=True)
     ]
     return display.sheet(("labels", f"predictions from {_SHOWN_FROM}"), columns)
 
 
-def _overlay(image: np.ndarray, entries: Entries, categories: Mapping[Id, str]) -> Image.Image:
+def overlay(
+    image: np.ndarray, entries: Entries, categories: Mapping[Id, str], side: int = _PANEL
+) -> Image.Image:
+    """An image under the masks, boxes and names of its annotations or confident results."""
     shown = [entry for entry in entries if entry.get("score", 1) >= _SHOWN_FROM]
-    panel, scale = display.panel(image, _PANEL), _PANEL / max(image.shape[:2])
+    panel, scale = display.panel(image, side), side / max(image.shape[:2])
     colours = list(map(tuple, display.palette(len(shown))))
     for entry, colour in zip(shown, colours, strict=True):
         panel.paste(
-            colour, mask=display.panel(decode_rle(entry["segmentation"]) * np.uint8(140), _PANEL)
+            colour, mask=display.panel(decode_rle(entry["segmentation"]) * np.uint8(140), side)
         )
     draw = ImageDraw.Draw(panel)
     for entry, colour in zip(shown, colours, strict=True):
@@ -104,3 +108,26 @@ def _overlay(image: np.ndarray, entries: Entries, categories: Mapping[Id, str]) 
         draw.rectangle((x, y, x + width, y + height), outline=colour)
         draw.text((x + 2, y), label, fill="white", stroke_width=1, stroke_fill="black")
     return panel
+
+
+def draw_example(example: Mapping[str, np.ndarray], names: Sequence[str]) -> Image.Image:
+    """A row of a training batch under its objects."""
+    image, entries = np.asarray(display.panel(example["image"], _PANEL)), []
+    scale, canvas = _PANEL / max(example["image"].shape), np.array([0, 0, _PANEL, _PANEL])
+    for index in np.flatnonzero(example["valid"]):
+        box, stored = (
+            example["boxes"][index] * scale,
+            np.unpackbits(example["masks"][index], axis=-1),
+        )
+        mask = np.asarray(
+            ops.reframe_masks(stored, example["frames"][index] * scale, canvas, size=_PANEL)
+        )
+        rle = encode_window(mask[: image.shape[0], : image.shape[1]], (0, 0), image.shape[:2])
+        entries.append(
+            {
+                "category_id": example["classes"][index],
+                "bbox": [*box[:2], *(box[2:] - box[:2])],
+                "segmentation": rle,
+            }
+        )
+    return overlay(image, entries, dict(enumerate(names)))

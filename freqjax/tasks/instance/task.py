@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Generator, Iterable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 from PIL import Image
 
-from freqjax import hosts, losses
+from freqjax import hosts, losses, ops
 from freqjax.data import colour, pipeline
 from freqjax.data.coco.augment import Augmentation
 from freqjax.data.coco.layout import find_annotations
@@ -20,17 +20,49 @@ from freqjax.data.coco.listing import Id
 from freqjax.data.coco.split import Example, InstanceSplit
 from freqjax.data.geometry import scaled_size
 from freqjax.errors import InputError
+from freqjax.metrics.coco import pair_objects
 from freqjax.models import Truth
 from freqjax.models.anchors import padded_size
 from freqjax.settings import Schema
-from freqjax.tasks.base import BaseTask, Variables, check_class_count, stated
-from freqjax.tasks.display import spaced_indices
+from freqjax.tasks.base import (
+    BaseTask,
+    Details,
+    Program,
+    Variables,
+    check_class_count,
+    padded_images,
+    stated,
+)
+from freqjax.tasks.display import Legend
 from freqjax.tasks.instance import report, schema
 from freqjax.tasks.instance.network import make_detector
-from freqjax.tasks.instance.predictor import Predictor
+from freqjax.tasks.instance.predictor import Predictor, forward, sides_for_inference
 from freqjax.tasks.splits import Splits
 
 _log = logging.getLogger(__name__)
+
+
+class _Scored(NamedTuple):
+    id: Id
+    size: tuple[int, int]
+    overflow: bool
+    annotations: report.Entries
+    results: report.Entries
+    pairs: list[tuple[Any, Any]]
+
+
+def _details(
+    images: dict[int, _Scored], categories: dict[Id, str], results: report.Entries
+) -> Details:
+    """An image is the worse, the more objects it misses, misnames or makes up."""
+    places = {key: index for index, key in enumerate([*categories, None])}
+    counts = np.zeros((len(places),) * 2, int)
+    for true, found in (pair for image in images.values() for pair in image.pairs):
+        counts[places[true], places[found]] += 1
+    qualities = {
+        n: -sum(true != found for true, found in image.pairs) for n, image in images.items()
+    }
+    return Details(qualities, (counts, [*categories.values(), "nothing"]), results)
 
 
 class InstanceTask(BaseTask):
@@ -65,6 +97,7 @@ class InstanceTask(BaseTask):
     def for_training(cls, config: ConfigDict) -> Self:
         """Takes the classes and the caps from the data, and checks both splits."""
         splits = _splits(config.data)
+        splits.open_for_training()
         splits.hold_out_if_needed()
         data = splits[config.data.train_split]
         objects = data.images.objects
@@ -160,27 +193,28 @@ class InstanceTask(BaseTask):
         return Predictor(model, variables, self.config, classes, mesh)
 
     def evaluate(self, variables: Variables, mesh: Mesh, split: str) -> dict[str, Any]:
-        """COCO's scores at the images' own sizes, and the "results" behind them."""
+        """COCO's scores at the images' own sizes, and the results behind them."""
         data = self.data(split)
         predict = self.predictor(variables, mesh, int(data.images.objects.max()))
         cap, ids = predict.model.max_detections, data.ids_of(self.class_names)
-        examples = ((example.image, example) for example in pipeline.own_examples(data))
-        own = {
-            example.id: (
+        own = {}
+        for (index, example), found in predict.stream(
+            (e.image, (n, e)) for n, e in pipeline.own_examples(data)
+        ):
+            truth, detections = data.annotations(example), report.as_results(found, example.id, ids)
+            own[index] = _Scored(
+                example.id,
                 found.image_size,
                 found.overflow,
-                data.annotations(example),
-                report.as_results(found, example.id, ids),
+                truth,
+                detections,
+                pair_objects(truth, detections),
             )
-            for example, found in predict.stream(examples)
-        }
-        merged = {key: value for part in hosts.gather(own) for key, value in part.items()}
-        sizes, annotations, results, overflows = {}, [], [], 0
-        for key in sorted(merged, key=lambda key: (isinstance(key, str), key)):
-            sizes[key], overflow, truth, detections = merged[key]
-            annotations += truth
-            results += detections
-            overflows += overflow
+        images = dict(sorted(item for part in hosts.gather(own) for item in part.items()))
+        sizes = {image.id: image.size for image in images.values()}
+        annotations = [entry for image in images.values() for entry in image.annotations]
+        results = [entry for image in images.values() for entry in image.results]
+        overflows = sum(image.overflow for image in images.values())
         if overflows:
             _log.warning(
                 "%d images have over %d detections, of which the weakest are left out. "
@@ -200,18 +234,47 @@ class InstanceTask(BaseTask):
                 "nms_threshold": predict.model.nms_threshold,
                 "max_detections": cap,
             },
-            "results": results,
+            "details": _details(images, data.categories, results),
         }
 
-    def picture(self, variables: Variables, mesh: Mesh, split: str) -> Image.Image:
-        """A few evenly spaced examples with their labels and predictions."""
+    def picture(
+        self, variables: Variables, mesh: Mesh, split: str, indices: Sequence[int]
+    ) -> Image.Image:
+        """Some examples with their labels and predictions."""
         data = self.data(split)
-        examples = [data[index] for index in spaced_indices(len(data))]
+        examples = [data[index] for index in indices]
         images, ids = [example.image for example in examples], data.ids_of(self.class_names)
         predict = self.predictor(variables, mesh, int(data.images.objects.max()))
         results = [report.as_results(found, 0, ids) for found in predict(images)]
         return report.picture(
             images, list(map(data.annotations, examples)), results, data.categories
+        )
+
+    def class_counts(self) -> tuple[str, dict[str, int]]:
+        """Annotations of each class, crowds and held-out images included."""
+        return "objects", self.data(self.config.data.train_split).counts
+
+    def draw_examples(self, examples: Sequence[dict[str, Any]]) -> tuple[list[Image.Image], Legend]:
+        """Each object has its name beside it."""
+        return [report.draw_example(example, self.class_names) for example in examples], ()
+
+    def program(self, variables: Variables, size: tuple[int, ...], batch_size: int) -> Program:
+        """By default on the wide canvas of inference."""
+
+        def detect(images: jax.Array, extents: jax.Array) -> dict[str, jax.Array]:
+            """`images` are RGB, padded beyond each one's (height, width) in `extents`.
+
+            Scale them first as the config says. The `valid` detections come in order of score, with
+            `boxes` as (x0, y0, x1, y1) in those pixels. Stretch each of `masks` bilinearly over its
+            box, and cut it at 0.5.
+            """
+            found, masks = forward(self.model, variables, images, extents)
+            if self.model.has_dct_head:
+                masks = ops.dct_decode(masks, size=self.model.mask_size)
+            return found._asdict() | {"masks": masks}
+
+        return detect, padded_images(
+            size or padded_size(sorted(sides_for_inference(self.config))), batch_size
         )
 
     def data(self, name: str) -> InstanceSplit:

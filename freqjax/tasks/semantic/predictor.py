@@ -1,87 +1,74 @@
-"""The one inference path, shared by validation, evaluation and `freqjax.load`."""
+"""The one inference path, shared by validation, evaluation, prediction and `freqjax.load`."""
 
-import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
-from ml_collections import ConfigDict
+from PIL import Image
 
 from freqjax.data.colour import normalise
+from freqjax.data.images import encode_mask
 from freqjax.models import Segmenter
-from freqjax.tasks.batching import Inputs, Tag, check_image, run_batched
-from freqjax.tasks.semantic.views import Protocol, View, stitch
-
-
-@dataclasses.dataclass
-class _Job:
-    """An image whose tiles are under way. `logits` gathers them, view by view."""
-
-    tag: Any
-    views: list[View]
-    logits: list[list[np.ndarray]]
-    outstanding: int
+from freqjax.tasks.batching import Inputs, Tag, run_batched
+from freqjax.tasks.files import Output
+from freqjax.tasks.predicting import BasePredictor, Item, is_single
+from freqjax.tasks.semantic import report
+from freqjax.tasks.semantic.stitching import Stitcher
+from freqjax.tasks.semantic.views import Protocol, tiles_by_height
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _forward(model: Segmenter, variables: Any, tiles: jax.Array, extents: jax.Array) -> jax.Array:
+def forward(model: Segmenter, variables: Any, tiles: jax.Array, extents: jax.Array) -> jax.Array:
+    """Padded uint8 [B, H, W, 3] and each one's (height, width) -> logits at the head's stride."""
     outputs: Any = model.apply(variables, normalise(tiles, extents), train=False)
     return outputs["logits"]
 
 
-class Predictor:
-    """Labels images of any size. An image's result does not depend on the others.
+class Predictor(BasePredictor):
+    """Labels images of any size."""
 
-    Attributes:
-        model: The Linen module.
-        variables: Its variables.
-        config: The run's config, whose `eval` section sets the protocol.
-        class_names: The name of each label.
-    """
+    def __call__(self, images: Any) -> Any:
+        """RGB [H, W, 3] or a file -> int32 labels [H, W]. A stack gives a stack, a list a list."""
+        if is_single(images):
+            return self._in_order([images])[0]
+        return (
+            self._in_order(images)
+            if isinstance(images, list | tuple)
+            else np.stack(self._in_order(images))
+        )
 
-    def __init__(
-        self,
-        model: Segmenter,
-        variables: dict[str, Any],
-        config: ConfigDict,
-        class_names: tuple[str, ...],
-        mesh: Mesh,
-    ) -> None:
-        """Tiles are batched over every device of `mesh`."""
-        self.model, self.variables = model, variables
-        self.config, self.class_names = config, class_names
-        self._mesh = mesh
-
-    def __call__(self, images: np.ndarray | Sequence[np.ndarray]) -> Any:
-        """RGB uint8 [H, W, 3] -> int32 labels [H, W]. A stack gives a stack, and a list a list."""
-        if not isinstance(images, list | tuple):
-            array = np.asarray(images)
-            return np.stack(self(list(array))) if array.ndim == 4 else self([array])[0]
-        labels = dict(self.stream((np.asarray(image), n) for n, image in enumerate(images)))
-        return [labels[n] for n in range(len(images))]
-
-    def stream(self, images: Iterable[tuple[np.ndarray, Tag]]) -> Iterator[tuple[Tag, np.ndarray]]:
+    def stream(self, examples: Iterable[tuple[Any, Tag]]) -> Iterator[tuple[Tag, np.ndarray]]:
         """Turns (image, tag) into (tag, labels), in the order that images finish."""
-        forward = functools.partial(_forward, self.model, self.variables)
-        tiles = run_batched(forward, self._tiles(images), self._mesh, self.config.eval.batch_size)
-        for (job, view), logits in tiles:
-            job.logits[view].append(logits)
-            job.outstanding -= 1
-            if job.outstanding == 0:
-                yield job.tag, stitch(job.views, job.logits)
+        run = functools.partial(forward, self.model, self.variables)
+        tiles = run_batched(run, self._tiles(examples), self._mesh, self.config.eval.batch_size)
+        for (tag, stitcher, view), logits in tiles:
+            if stitcher.add(view, logits):
+                yield tag, stitcher.labels
 
     def _tiles(
-        self, images: Iterable[tuple[np.ndarray, Any]]
-    ) -> Iterator[tuple[Inputs, tuple[_Job, int]]]:
+        self, examples: Iterable[tuple[Any, Tag]]
+    ) -> Iterator[tuple[Inputs, tuple[Tag, Stitcher, int]]]:
         protocol = Protocol.of(self.config)
-        for image, tag in images:
-            check_image(image)
+        for given, tag in examples:
+            image = self._pixels(given)
             views = protocol.views((image.shape[0], image.shape[1]))
-            count = sum(len(view.vertical.starts) * len(view.horizontal.starts) for view in views)
-            job = _Job(tag, views, [[] for _ in views], count)
-            for index, view in enumerate(views):
-                for pixels, extent in view.tiles(image):
-                    yield (pixels, np.array(extent, np.int32)), (job, index)
+            stitcher = Stitcher(views)
+            for index, pixels, extent in tiles_by_height(views, image):
+                yield (pixels, np.array(extent, np.int32)), (tag, stitcher, index)
+
+    def _save(
+        self,
+        output: Output,
+        name: str,
+        item: Item,
+        images: Sequence[np.ndarray],
+        result: np.ndarray,
+    ) -> tuple[dict[str, Any], Image.Image]:
+        output.path("masks", name, ".png").write_bytes(encode_mask(result))
+        entry = {"file_name": str(item.files[0]), "mask": f"masks/{name}.png"}
+        return entry, report.overlay(images[0], result, self.class_names)
+
+    def _summary(self, entries: list[dict[str, Any]]) -> dict[str, Any]:
+        return {"class_names": self.class_names, "images": entries}

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from freqjax.data.semantic import Example
+from freqjax.data.geometry import scaled_crop
+from freqjax.data.semantic.split import Example
 from freqjax.metrics import Confusion
 from freqjax.tasks import display
 
@@ -48,12 +49,40 @@ def picture(
     examples: Sequence[Example], predictions: Sequence[np.ndarray], names: Sequence[str]
 ) -> Image.Image:
     """A column for each example (image, labels, prediction) and a legend. Void is black."""
-    colours = np.pad(display.palette(len(names)), [(0, 1), (0, 0)])  # VOID indexes the last.
     columns = [
-        [display.panel(rgb, _PANEL) for rgb in (e.image, colours[e.labels], colours[predicted])]
+        [
+            display.panel(e.image, _PANEL),
+            paint(e.labels, len(names), _PANEL),
+            paint(predicted, len(names), _PANEL),
+        ]
         for e, predicted in zip(examples, predictions, strict=True)
     ]
     shown = [*(example.labels for example in examples), *predictions]
-    present = sorted({int(label) for labels in shown for label in np.unique(labels) if label >= 0})
-    legend = [(names[label], colours[label]) for label in present]
-    return display.sheet(("image", "labels", "prediction"), columns, legend)
+    return display.sheet(("image", "labels", "prediction"), columns, legend(shown, names))
+
+
+def paint(labels: np.ndarray, num_classes: int, side: int) -> Image.Image:
+    """Labels in their classes' colours, with a longer side of `side`."""
+    colours = np.pad(display.palette(num_classes), [(0, 1), (0, 0)])  # VOID indexes the last.
+    size = display.fitted(labels.shape, side)
+    return Image.fromarray(colours[scaled_crop(labels, size, (0, 0), size, nearest=True)])
+
+
+def blend(image: np.ndarray, labels: np.ndarray, num_classes: int, side: int) -> Image.Image:
+    """An image under its labels."""
+    return Image.blend(display.panel(image, side), paint(labels, num_classes, side), 0.5)
+
+
+def legend(labels: Sequence[np.ndarray], names: Sequence[str]) -> display.Legend:
+    """The classes that occur in any of `labels`."""
+    present = np.zeros(len(names) + 1, bool)
+    for line in (line for array in labels for line in array):
+        present[line] = True
+    colours = display.palette(len(names))
+    return [(names[label], colours[label]) for label in np.flatnonzero(present[:-1]).tolist()]
+
+
+def overlay(image: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> Image.Image:
+    """A prediction on its image, beside the legend."""
+    side = min(max(labels.shape), display.OVERLAY_SIDE)
+    return display.sheet([""], [[blend(image, labels, len(names), side)]], legend([labels], names))

@@ -1,6 +1,6 @@
 """The config keys of semantic segmentation, which docs/config.md explains."""
 
-from freqjax.data.masks import MAX_LABEL
+from freqjax.data.semantic.builder import MAX_LABEL
 from freqjax.settings import Schema, choice, flag, number, pair, several, text, whole
 from freqjax.tasks.schema import COMMON, FREQFUSION, NUM_CLASSES, SIDE
 
@@ -10,6 +10,8 @@ SCHEMA: Schema = {
     **COMMON,
     **FREQFUSION,
     "data.num_classes": NUM_CLASSES,
+    "data.image_key": text("image"),
+    "data.mask_key": text("mask"),
     "data.class_names": several((), text()),
     "data.ignore_label": whole(255, 0, MAX_LABEL),
     "data.reduce_zero_label": flag(False),

@@ -1,6 +1,7 @@
 """Semantic segmentation as the engine and the commands see it."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Generator, Sequence
 from typing import Any, ClassVar, Self
@@ -15,17 +16,28 @@ from PIL import Image
 from freqjax import hosts, losses, ops
 from freqjax.data import colour, pipeline
 from freqjax.data.geometry import Augmentation
-from freqjax.data.semantic import VOID, Example, SemanticSplit
-from freqjax.errors import InputError
+from freqjax.data.semantic.layout import find_source
+from freqjax.data.semantic.split import VOID, Example, SemanticSplit
+from freqjax.errors import InputError, refuse
 from freqjax.metrics import Confusion
 from freqjax.settings import Schema
-from freqjax.tasks.base import BaseTask, Variables, check_class_count, stated
-from freqjax.tasks.display import spaced_indices
+from freqjax.tasks.base import (
+    BaseTask,
+    Details,
+    Program,
+    Variables,
+    check_class_count,
+    padded_images,
+    stated,
+)
+from freqjax.tasks.display import Legend
 from freqjax.tasks.semantic import report, schema
 from freqjax.tasks.semantic.network import check_grc_grid, make_segmenter
-from freqjax.tasks.semantic.predictor import Predictor
+from freqjax.tasks.semantic.predictor import Predictor, forward
 from freqjax.tasks.semantic.views import Protocol
+from freqjax.tasks.splits import Splits
 
+_UNUSABLE = "The data cannot be used as it is:"
 _log = logging.getLogger(__name__)
 
 
@@ -36,14 +48,22 @@ class SemanticTask(BaseTask):
     main_metric = "miou"
     table = staticmethod(report.table)
 
-    def __init__(self, config: ConfigDict, class_names: tuple[str, ...]) -> None:
-        """A task whose classes are known, as they are from a checkpoint."""
+    def __init__(
+        self,
+        config: ConfigDict,
+        class_names: tuple[str, ...],
+        *,
+        white_foreground: bool = False,
+        held_out: Sequence[str] = (),
+    ) -> None:
+        """With `white_foreground`, the mask value 255 is class 1."""
         super().__init__(config, class_names)
+        self.facts = {"white_foreground": white_foreground, "held_out": list(held_out)}
         self.model = make_segmenter(config.model, self.backbone, len(class_names))
         check_grc_grid(self.backbone, config.augment.crop_size)
         self._protocol = Protocol.of(config)
         self.class_weights = config.loss.class_weights or (1.0,) * len(class_names)
-        self._splits: dict[str, SemanticSplit] = {}
+        self._splits = _splits(config.data, held_out)
         if len(self.class_weights) != len(class_names):
             raise InputError(
                 f"loss.class_weights has {len(self.class_weights)} entries for "
@@ -55,18 +75,26 @@ class SemanticTask(BaseTask):
     @classmethod
     def for_training(cls, config: ConfigDict) -> Self:
         """Takes the classes from the data, and checks the training and validation splits."""
-        data = _open(config.data, config.data.train_split)
-        pixels = data.class_pixels()
-        names = config.data.class_names or data.listed_classes or data.numbered_classes()
+        splits = _splits(config.data)
+        sources = splits.open_for_training()
+        names = config.data.class_names or sources[0].listed_classes
+        if is_binary := sources[0].is_black_and_white() and len(names) in (0, 2):
+            _log.info("The masks hold only 0 and 255, so 255 is read as class 1")
+            sources = [source.with_white_foreground() for source in sources]
+        pixels = sources[0].class_pixels()
+        names = names or sources[0].numbered_classes()
+        refuse(
+            _UNUSABLE, [problem for source in sources for problem in source.problems(len(names))]
+        )
         check_class_count(config, names)
-        data.check_labels(len(names))
         if len(pixels) < 2:
             raise InputError(
                 f"The training masks hold one class only, apart from data.ignore_label="
-                f"{config.data.ignore_label}. If that value is the foreground, save it as 1."
+                f"{config.data.ignore_label}. If that value is an object, save it as its class."
             )
-        task = cls(config, names)
-        task._splits[config.data.train_split] = data
+        splits.hold_out_if_needed()
+        task = cls(config, names, white_foreground=is_binary, held_out=splits.held_out)
+        task._splits, data = splits, splits[config.data.train_split]
         task._balance(pixels)
         if config.data.val_split:
             task.data(config.data.val_split)
@@ -137,42 +165,75 @@ class SemanticTask(BaseTask):
 
     def evaluate(self, variables: Variables, mesh: Mesh, split: str) -> dict[str, Any]:
         """Scores each example of a split once, at its original resolution."""
-        examples = pipeline.own_examples(self.data(split))
-        stream = self.predictor(variables, mesh).stream((e.image, e.labels) for e in examples)
+        examples = ((e.image, (n, e.labels)) for n, e in pipeline.own_examples(self.data(split)))
         num_classes = len(self.class_names)
-        confusion, count = Confusion.empty(num_classes), 0
-        for labels, predicted in stream:
-            confusion += Confusion.of(labels, predicted, num_classes=num_classes, ignore_label=VOID)
-            count += 1
-        confusions, counts = zip(*hosts.gather((confusion, count)), strict=True)
-        confusion = sum(confusions[1:], confusions[0])
+        own, qualities = Confusion.empty(num_classes), {}
+        for (index, labels), predicted in self.predictor(variables, mesh).stream(examples):
+            single = Confusion.of(labels, predicted, num_classes=num_classes, ignore_label=VOID)
+            qualities[index] = single.pixel_accuracy() if single.counts.any() else 1.0
+            own += single
+        parts = hosts.gather((own, qualities))
+        confusion = sum((part for part, _ in parts), Confusion.empty(num_classes))
+        qualities = {index: value for _, part in parts for index, value in part.items()}
         void_class = self.config.data.ignore_label - self.config.data.reduce_zero_label
         return {
-            "num_examples": sum(counts),
+            "num_examples": len(qualities),
             **report.summarise(confusion, self.class_names, void_class),
             "protocol": dataclasses.asdict(self._protocol),
+            "details": Details(qualities, (confusion.counts, self.class_names)),
         }
 
-    def picture(self, variables: Variables, mesh: Mesh, split: str) -> Image.Image:
-        """A few evenly spaced examples beside their labels and predictions."""
-        data = self.data(split)
-        examples = [data[index] for index in spaced_indices(len(data))]
+    def picture(
+        self, variables: Variables, mesh: Mesh, split: str, indices: Sequence[int]
+    ) -> Image.Image:
+        """Some examples above their labels and predictions."""
+        examples = list(map(self.data(split).__getitem__, indices))
         predictions = self.predictor(variables, mesh)([example.image for example in examples])
         return report.picture(examples, predictions, self.class_names)
 
+    def class_counts(self) -> tuple[str, dict[str, int]]:
+        """Pixels of each class, held-out images included."""
+        pixels = self.data(self.config.data.train_split).class_pixels()
+        return "pixels", {
+            f"{n} {name}": pixels.get(n, 0) for n, name in enumerate(self.class_names)
+        }
+
+    def draw_examples(self, examples: Sequence[dict[str, Any]]) -> tuple[list[Image.Image], Legend]:
+        """Void and padding are dark."""
+        panels = [
+            report.blend(e["image"], e["labels"], len(self.class_names), 256) for e in examples
+        ]
+        return panels, report.legend([e["labels"] for e in examples], self.class_names)
+
+    def program(self, variables: Variables, size: tuple[int, ...], batch_size: int) -> Program:
+        """One window, by default of the training crop's size."""
+
+        def segment(images: jax.Array, extents: jax.Array) -> dict[str, jax.Array]:
+            """`images` are RGB, padded beyond each one's (height, width) in `extents`.
+
+            `logits` are at the head's stride, and `labels` at each pixel. Any resizing, sliding or
+            mirroring that the config's `eval` keys ask for is left to the caller.
+            """
+            logits = forward(self.model, variables, images, extents)
+            return {"logits": logits, "labels": ops.resize(logits, images.shape[1:3]).argmax(-1)}
+
+        return segment, padded_images(
+            size or self._protocol.window or self.config.augment.crop_size, batch_size
+        )
+
     def data(self, name: str) -> SemanticSplit:
         """A split, prepared and checked against the classes."""
-        if name not in self._splits:
-            data = _open(self.config.data, name)
-            listed = self.config.data.class_names or data.listed_classes
-            if listed and listed != self.class_names:
-                raise InputError(
-                    f"The model knows the classes {self.class_names}, but the data lists {listed}. "
-                    "Mend classes.txt or, if the indices do agree, set data.class_names."
-                )
-            data.check_labels(len(self.class_names))
-            self._splits[name] = data
-        return self._splits[name]
+        data = self._splits[name]
+        data = data.with_white_foreground() if self.facts["white_foreground"] else data
+        listed = self.config.data.class_names or data.listed_classes
+        is_numbered = self.class_names == tuple(map(str, range(len(listed))))
+        if listed and listed != self.class_names and not is_numbered:
+            raise InputError(
+                f"The model knows the classes {self.class_names}, but the data lists {listed}. "
+                "Mend classes.txt or, if the indices do agree, set data.class_names."
+            )
+        refuse(_UNUSABLE, data.problems(len(self.class_names)))
+        return data
 
     def _balance(self, pixels: dict[int, int]) -> None:
         """Scales each class's weight by share ** -class_balance, to a mean of 1 over pixels."""
@@ -185,11 +246,13 @@ class SemanticTask(BaseTask):
         )
 
 
-def _open(options: ConfigDict, split: str) -> SemanticSplit:
-    return SemanticSplit(
-        options.path,
-        split,
-        cache_dir=options.cache_dir,
+def _splits(options: ConfigDict, held_out: Sequence[str] = ()) -> Splits[SemanticSplit]:
+    find = functools.partial(
+        find_source, cache_dir=options.cache_dir, keys=(options.image_key, options.mask_key)
+    )
+    read = functools.partial(
+        SemanticSplit,
         ignore_label=options.ignore_label,
         reduce_zero_label=options.reduce_zero_label,
     )
+    return Splits(options, find, read, held_out)

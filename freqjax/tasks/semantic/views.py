@@ -1,4 +1,4 @@
-"""How an image is cut into fixed-shape tiles, and how their logits become its labels.
+"""How an image is cut into fixed-shape tiles, and how their logits map to its pixels.
 
 Upsampling a tile's logits, averaging where tiles overlap, undoing a flip and resizing to the
 original are all linear and separable. One matrix for each axis therefore takes the mosaic of
@@ -11,14 +11,14 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
-import scipy.special
 from ml_collections import ConfigDict
 
 from freqjax.data.geometry import Size, pad_to, scaled_crop, scaled_size
 from freqjax.errors import InputError
 from freqjax.ops.resize import interpolation_matrix, interpolation_taps
 
-_BLOCK = 128  # Side of the squares in which labels are computed, which bounds the memory.
+_WHOLE_PIXELS = 2**23  # Unless told otherwise, a larger view is cut into windows.
+_LARGE_WINDOW, _LARGE_STRIDE = (1024, 1024), (896, 896)
 
 
 def padded_side(length: int) -> int:
@@ -76,19 +76,35 @@ class View:
     horizontal: Axis
 
     def tiles(self, image: np.ndarray) -> Iterator[tuple[np.ndarray, Size]]:
-        """Each padded tile and its extent, row by row."""
+        """Each padded tile and its extent, row by row. A flipped view takes the mirror image."""
         y, x = self.vertical, self.horizontal
-        image = np.ascontiguousarray(image[:, ::-1] if x.flipped else image)
         extent = y.extent, x.extent
         for corner in itertools.product(y.starts, x.starts):
             tile = scaled_crop(image, (y.length, x.length), corner, extent, nearest=False)
             yield pad_to(tile, (y.side, x.side)), extent
 
-    def mosaic(self, logits: Sequence[np.ndarray]) -> np.ndarray:
-        """The tiles' logits [h, w, K] side by side: [rows * h, columns * w, K]."""
-        height, width, classes = logits[0].shape
-        grid = np.reshape(logits, (len(self.vertical.starts), -1, height, width, classes))
-        return grid.swapaxes(1, 2).reshape(len(grid) * height, -1, classes)
+
+def tiles_by_height(
+    views: Sequence[View], image: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, Size]]:
+    """Each tile with its view's index and its extent. All views move down the image together."""
+    mirrored = (
+        np.ascontiguousarray(image[:, ::-1])
+        if any(view.horizontal.flipped for view in views)
+        else image
+    )
+    streams = [
+        view.tiles(mirrored if view.horizontal.flipped else np.ascontiguousarray(image))
+        for view in views
+    ]
+    rows = [
+        (top / view.vertical.length, index)
+        for index, view in enumerate(views)
+        for top in view.vertical.starts
+    ]
+    for _, index in sorted(rows):
+        for tile, extent in itertools.islice(streams[index], len(views[index].horizontal.starts)):
+            yield index, tile, extent
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,6 +117,7 @@ class Protocol:
         flip: Also average over mirror images.
         window: (height, width) of sliding windows; () for whole images.
         stride: Their distance.
+        always_whole: Without a window, do not slide over a very large image either.
     """
 
     base_size: tuple[int, ...] = ()
@@ -108,6 +125,7 @@ class Protocol:
     flip: bool = False
     window: tuple[int, ...] = ()
     stride: tuple[int, ...] = ()
+    always_whole: bool = False
 
     @classmethod
     def of(cls, config: ConfigDict) -> Self:
@@ -123,43 +141,18 @@ class Protocol:
             if any(step > side for step, side in zip(stride, window, strict=True)):
                 raise InputError(f"eval.stride {stride} leaves gaps between windows of {window}.")
         base_size = options.base_size or config.augment.base_size
-        return cls(base_size, options.scales, options.flip, window, stride)
+        return cls(base_size, options.scales, options.flip, window, stride, options.mode == "whole")
 
     def views(self, size: Size) -> list[View]:
         """The views of an image of this (height, width)."""
         views = []
         for scale in self.scales:
             scaled = scaled_size(size, self.base_size, scale)
-            sides = self.window or tuple(map(padded_side, scaled))
-            y, x = map(Axis, size, scaled, sides, self.stride or sides)
+            sides, strides = self.window or tuple(map(padded_side, scaled)), self.stride
+            if not (self.window or self.always_whole) and scaled[0] * scaled[1] > _WHOLE_PIXELS:
+                sides, strides = _LARGE_WINDOW, _LARGE_STRIDE
+            y, x = map(Axis, size, scaled, sides, strides or sides)
             views.append(View(y, x))
             if self.flip:
                 views.append(View(y, dataclasses.replace(x, flipped=True)))
         return views
-
-
-def stitch(views: Sequence[View], logits: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
-    """Labels [H, W] from each view's tiles' logits: the class of highest mean probability."""
-    mosaics, downs, acrosses = [], [], []
-    for view, tiles in zip(views, logits, strict=True):
-        mosaics.append(view.mosaic(tiles))
-        downs.append(_bands(view.vertical.stitching(tiles[0].shape[0])))
-        acrosses.append(_bands(view.horizontal.stitching(tiles[0].shape[1])))
-    labels = np.empty((views[0].vertical.original, views[0].horizontal.original), np.int32)
-    for i, j in itertools.product(range(len(downs[0])), range(len(acrosses[0]))):
-        total: np.ndarray | float = 0.0
-        for mosaic, down, across in zip(mosaics, downs, acrosses, strict=True):
-            (rows, vertical), (columns, horizontal) = down[i], across[j]
-            scores = np.tensordot(vertical, horizontal @ mosaic[np.ix_(rows, columns)], axes=1)
-            if len(views) > 1:
-                scores = scipy.special.softmax(scores, axis=-1)
-            total = total + scores
-        labels[i * _BLOCK : (i + 1) * _BLOCK, j * _BLOCK : (j + 1) * _BLOCK] = np.argmax(total, -1)
-    return labels
-
-
-def _bands(matrix: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each block of rows, the columns that it uses and the matrix cut down to them."""
-    blocks = [matrix[start : start + _BLOCK] for start in range(0, len(matrix), _BLOCK)]
-    used = [np.flatnonzero(block.any(axis=0)) for block in blocks]
-    return [(columns, block[:, columns]) for block, columns in zip(blocks, used, strict=True)]

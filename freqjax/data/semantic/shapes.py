@@ -6,7 +6,7 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw
 
-from freqjax.data.masks import Pair
+from freqjax.data.semantic.source import Pair
 from freqjax.errors import check_choice
 
 PATH = "generated:shapes"

@@ -1,0 +1,29 @@
+"""Check a data set, print its counts and sizes, and save a sheet of augmented examples."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the command's flags."""
+    parser.add_argument("--config", required=True, help="a config file, or a shipped config's name")
+    parser.add_argument("--data", help="a data folder (default: the config's data.path)")
+    parser.add_argument("--output", type=Path, default="inspect.png", help="default: inspect.png")
+    parser.epilog = "Change any key with --config.KEY=VALUE."
+
+
+def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
+    """Inspects."""
+    from freqjax import runs
+    from freqjax.config import read_config
+    from freqjax.tasks import survey
+
+    overrides = overrides | ({"data.path": options.data} if options.data else {})
+    task = runs.prepare_task(read_config(options.config, overrides))
+    print(survey.describe(task))
+    print("\nNo problem stands in the way of training.")
+    path = options.output.expanduser()
+    path = path / "inspect.png" if path.is_dir() or not path.suffix else path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    survey.contact_sheet(task).save(path, "PNG")
+    print(f"Wrote {path}")

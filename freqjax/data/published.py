@@ -1,0 +1,85 @@
+"""The layouts and classes of PASCAL VOC and Cityscapes, which several tasks read."""
+
+import re
+from pathlib import Path
+
+from freqjax.errors import InputError
+
+VOC_CLASSES = (
+    *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
+    *("diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa"),
+    *("train", "tvmonitor"),
+)
+# By raw id, in the order of the train ids. Those from 24 up have instances.
+CITYSCAPES_CLASSES = {
+    **{7: "road", 8: "sidewalk", 11: "building", 12: "wall", 13: "fence", 17: "pole"},
+    **{19: "traffic light", 20: "traffic sign", 21: "vegetation", 22: "terrain", 23: "sky"},
+    **{24: "person", 25: "rider", 26: "car", 27: "truck", 28: "bus", 31: "train"},
+    **{32: "motorcycle", 33: "bicycle"},
+}
+CITYSCAPES_RAW_IDS = 34
+
+
+def find_voc_list(root: Path, split: str) -> Path | None:
+    """ImageSets/Segmentation/SPLIT.txt, or None if `root` is not laid out so.
+
+    "val" falls back on the list of "train".
+    """
+    folders = sorted(
+        path
+        for up in ("", "*/", "VOCdevkit/*/")
+        for path in root.glob(f"{up}ImageSets/Segmentation")
+    )
+    if len(folders) > 1:
+        raise InputError(f"{root} holds both {folders[0]} and {folders[1]}. Set data.path to one.")
+    if not folders:
+        return None
+    for name in {"train": ("train", "default"), "val": ("val", "train", "default")}.get(
+        split, (split,)
+    ):
+        if (path := folders[0] / f"{name}.txt").is_file():
+            return path
+    raise InputError(
+        f"{folders[0]} has no {split}.txt. data.train_split and data.val_split name the lists."
+    )
+
+
+def voc_files(listing: Path, mask_folder: str) -> list[tuple[Path, Path]]:
+    """Each listed image and its mask, whether or not they exist."""
+    root = listing.parents[2]
+    images = {path.stem: path for path in root.glob("JPEGImages/*")}
+    names = filter(None, map(str.strip, listing.read_text(encoding="utf-8-sig").splitlines()))
+    return [
+        (images.get(name, root / f"JPEGImages/{name}.jpg"), root / mask_folder / f"{name}.png")
+        for name in names
+    ]
+
+
+def is_pascal(listing: Path) -> bool:
+    """Whether a list is PASCAL's own, and not another data set's in its layout."""
+    return bool(re.fullmatch(r"VOC20\d\d", listing.parents[2].name))
+
+
+def find_cityscapes_split(root: Path, split: str) -> Path | None:
+    """gtFine/SPLIT, or None if `root` is not laid out so. "val" falls back on "train"."""
+    if not (root / "gtFine").is_dir():
+        return None
+    for name in (split, "train") if split == "val" else (split,):
+        if (root / "gtFine" / name).is_dir():
+            return root / "gtFine" / name
+    raise InputError(f"{root / 'gtFine'} has no split {split!r}; unpack gtFine_trainvaltest.zip.")
+
+
+def cityscapes_files(folder: Path, kind: str) -> list[tuple[Path, Path]]:
+    """Each image of a split and its "labelIds" or "instanceIds", whether or not both exist."""
+    images = folder.parents[1] / "leftImg8bit" / folder.name
+    endings = (images, "_leftImg8bit.png"), (folder, f"_gtFine_{kind}.png")
+    names = {
+        str(path.relative_to(base)).removesuffix(end)
+        for base, end in endings
+        for path in base.glob(f"*/[!.]*{end}")
+    }
+    return [
+        (images / f"{name}{endings[0][1]}", folder / f"{name}{endings[1][1]}")
+        for name in sorted(names)
+    ]

@@ -1,0 +1,96 @@
+"""The TFDS builder for images with class masks."""
+
+import io
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from freqjax.data import images
+from freqjax.data.cache import Builder, in_threads
+from freqjax.data.semantic.source import Contents, Pair
+from freqjax.errors import InputError, refuse
+
+MAX_LABEL = 2**16 - 1
+_FILES_NOTED = 3
+
+
+class _Checked(NamedTuple):
+    image: bytes
+    mask: bytes
+    facts: images.Facts
+    pixels: dict[int, int]
+
+
+class ImageMaskPairs(Builder):
+    """Checks each pair, and stores the sound ones' bytes as they are; colour masks as indices.
+
+    The metadata has each stored image's "names" and "images" facts, and the others' "problems". Its
+    "labels" list each mask value with its pixels, its number of masks, how many of those hold 255
+    too, and the first of them, so any class list can be checked without another pass.
+    """
+
+    VERSION = tfds.core.Version("2.0.0")
+
+    def __init__(self, *, contents: Contents, **options: Any) -> None:
+        """`options` are those of every TFDS builder."""
+        self._contents = contents
+        super().__init__(**options)
+
+    def _features(self) -> dict[str, Any]:
+        return {"image": tfds.features.Image(), "mask": tfds.features.Image(shape=(None, None, 1))}
+
+    def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        labels: dict[int, dict[str, Any]] = {}
+        notes: dict[str, list[Any]] = {"names": [], "images": [], "problems": []}
+        pairs = self._contents.pairs
+        for index, (pair, result) in enumerate(
+            zip(pairs, in_threads(self._check, pairs), strict=True)
+        ):
+            if isinstance(result, str):
+                notes["problems"].append(result)
+                continue
+            notes["names"].append(pair.image_name)
+            notes["images"].append(result.facts)
+            for value, pixels in result.pixels.items():
+                row = labels.setdefault(
+                    value, {"value": value, "pixels": 0, "masks": 0, "with_255": 0, "first": []}
+                )
+                row["pixels"] += pixels
+                row["masks"] += 1
+                row["with_255"] += 255 in result.pixels
+                row["first"] = [*row["first"], pair.mask_name][:_FILES_NOTED]
+            yield index, {"image": io.BytesIO(result.image), "mask": io.BytesIO(result.mask)}
+        if not notes["names"]:
+            problems = [*self._contents.problems, *notes["problems"]]
+            refuse("No image can be used:", problems or ["the split lists none"])
+        self.info.metadata.update(notes, labels=[labels[value] for value in sorted(labels)])
+
+    def _check(self, pair: Pair) -> _Checked | str:
+        culprit, colours = pair.mask_name, self._contents.colours
+        try:
+            image, mask = pair.read()
+            culprit = pair.image_name
+            facts = images.examine(image)
+            culprit = pair.mask_name
+            images.check_header(mask)
+            labels = (
+                images.decode_colour_mask(mask, colours) if colours else images.decode_mask(mask)
+            )
+        except InputError as error:
+            return f"{culprit} {error}"
+        except FileNotFoundError as error:
+            return f"{error.filename} is missing; add it, or remove its example"
+        except (OSError, SyntaxError) as error:  # Pillow raises both.
+            return f"{culprit} is damaged ({error}); replace it"
+        if labels.shape != facts[:2]:
+            return (
+                f"{culprit} is {labels.shape[1]}x{labels.shape[0]} but {pair.image_name} is "
+                f"{facts.width}x{facts.height} (both upright); save them at one size"
+            )
+        if labels.dtype.kind == "f" or labels.min() < 0 or labels.max() > MAX_LABEL:
+            return f"{culprit} must hold whole numbers from 0 to {MAX_LABEL}; save it as a PNG"
+        counts = np.bincount(labels.ravel())
+        pixels = {int(value): int(counts[value]) for value in np.flatnonzero(counts)}
+        return _Checked(image, images.encode_mask(labels) if colours else mask, facts, pixels)

@@ -1,0 +1,156 @@
+"""A split of images and masks, and the meaning of its mask values."""
+
+import copy
+import dataclasses
+import functools
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from freqjax.data import cache
+from freqjax.data.images import Facts, decode_image, decode_mask
+from freqjax.data.semantic.builder import MAX_LABEL, ImageMaskPairs
+from freqjax.data.semantic.source import Source
+
+VOID = -1  # What ignored pixels become, whatever the files call them.
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    """An RGB uint8 `image` [H, W, 3] and its `labels` [H, W]: int32 classes or VOID."""
+
+    name: str
+    image: np.ndarray
+    labels: np.ndarray
+
+
+class SemanticSplit:
+    """Random access to decoded examples. The TFDS copy is prepared on first use.
+
+    Attributes:
+        listed_classes: The names that the data itself gives, if any.
+        intensity_range: That of its 16-bit images.
+    """
+
+    intensity_range: tuple[int, ...] = ()
+
+    def __init__(
+        self,
+        root: Path,
+        source: Source,
+        *,
+        cache_dir: str = "",
+        ignore_label: int = 255,
+        reduce_zero_label: bool = False,
+    ) -> None:
+        """With `reduce_zero_label`, 0 is ignored too and the classes start at 1."""
+        contents = source.scan()
+        self.source, self.listed_classes = source, contents.class_names
+        builder = functools.partial(ImageMaskPairs, contents=contents)
+        version = cache.fingerprint((), contents.version, contents.colours)
+        self._records = cache.prepare(builder, source.place, version, cache_dir)
+        self._root, self._unpaired, self._ignore_label = root, contents.problems, ignore_label
+        self._positions = np.arange(len(self._records))
+        self._classes = np.arange(MAX_LABEL + 1, dtype=np.int32) - reduce_zero_label
+        self._classes[list(contents.values)] = list(contents.values.values())
+        self._classes[ignore_label] = VOID
+
+    def __len__(self) -> int:
+        """The number of examples."""
+        return len(self._positions)
+
+    def __getitem__(self, index: int) -> Example:
+        """One example at its original size."""
+        position = int(self._positions[index])
+        record, name = self._records[position], self._records.metadata["names"][position]
+        labels = self._classes.take(decode_mask(record["mask"]))
+        return Example(name, decode_image(record["image"], self.intensity_range), labels)
+
+    @property
+    def names(self) -> list[str]:
+        """Each image's path within the data folder."""
+        names = self._records.metadata["names"]
+        return [names[n].removeprefix(f"{self._root}{os.sep}") for n in self._positions]
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """Every image has a mask."""
+        return np.ones(len(self), bool)
+
+    @property
+    def facts(self) -> list[Facts]:
+        """Of each image."""
+        return [Facts(*self._records.metadata["images"][n]) for n in self._positions]
+
+    def subset(self, chosen: np.ndarray) -> Self:
+        """The images that booleans choose. Counts of labels stay those of the whole."""
+        part = copy.copy(self)
+        part._positions = self._positions[chosen]
+        return part
+
+    def is_black_and_white(self) -> bool:
+        """Whether the masks hold just 0 and 255, of which 255 would be ignored."""
+        values = [row["value"] for row in self._records.metadata["labels"]]
+        return values == [0, 255] and self._classes[[0, 255]].tolist() == [0, VOID]
+
+    def with_white_foreground(self) -> Self:
+        """Reads 255 as class 1."""
+        changed = copy.copy(self)
+        changed._classes = np.where(np.arange(MAX_LABEL + 1) == 255, np.int32(1), self._classes)
+        return changed
+
+    def class_pixels(self) -> dict[int, int]:
+        """The number of pixels of each class that occurs."""
+        return {int(self._classes[row["value"]]): row["pixels"] for row in self._labels()}
+
+    def numbered_classes(self) -> tuple[str, ...]:
+        """Names from "0" up, as far as at least half of them occur; a value beyond is a stray."""
+        ranked = enumerate(sorted(self.class_pixels()), start=1)
+        last = max((label for rank, label in ranked if label < 2 * rank), default=0)
+        return tuple(map(str, range(last + 1)))
+
+    def problems(self, num_classes: int) -> list[str]:
+        """Unusable files, and mask values that are neither a class nor ignored."""
+        problems = [*self._unpaired, *self._records.metadata["problems"]]
+        if not self._labels():
+            problems.append(f"Every pixel in {self.source} is ignored; check data.ignore_label")
+        if self._ignore_label == 255 and num_classes > 256:
+            problems.append(
+                f"data.ignore_label=255 would ignore one of the {num_classes} classes; set it to "
+                f"the value of unlabelled pixels, or to {MAX_LABEL} if there are none"
+            )
+        if strays := [row for row in self._labels() if self._classes[row["value"]] >= num_classes]:
+            problems.append(
+                f"Masks hold values outside the {num_classes} classes. If one marks unlabelled "
+                f"pixels, set data.ignore_label to it (now {self._ignore_label}). If the classes "
+                "start at 1, set data.reduce_zero_label. Otherwise list them all in classes.txt or "
+                "mend the masks: "
+                + "; ".join(map(_where, strays[:3]))
+                + ("; ..." * (len(strays) > 3))
+            )
+        return problems + (self._hidden_foreground() if num_classes == 2 else [])
+
+    def _hidden_foreground(self) -> list[str]:
+        """Void borders an object. If 255 never meets a 1, it is more likely the object itself."""
+        rows = {row["value"]: row for row in self._records.metadata["labels"]}
+        if (
+            255 not in rows
+            or self._classes[255] != VOID
+            or rows.get(1, {}).get("with_255")
+            or 2 in rows
+        ):
+            return []
+        return [
+            f"The ignored {_where(rows[255])}, never lies beside a 1. If it is the foreground, "
+            "save all masks as 0 and 1, or all as 0 and 255; if not, save it as 254 and ignore that"
+        ]
+
+    def _labels(self) -> list[dict[str, Any]]:
+        rows = self._records.metadata["labels"]
+        return [row for row in rows if self._classes[row["value"]] != VOID]
+
+
+def _where(row: dict[str, Any]) -> str:
+    return f"{row['value']} in {row['masks']} masks, such as {', '.join(row['first'])}"

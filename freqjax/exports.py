@@ -1,0 +1,115 @@
+"""Exported models: a folder that describes itself, and a program that runs without freqjax."""
+
+import dataclasses
+import inspect
+import json
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+from flax import traverse_util
+
+from freqjax.errors import InputError
+from freqjax.tasks.base import BaseTask, Variables
+
+FORMAT_VERSION = 1
+RECORD, WEIGHTS, PROGRAM = "config.json", "model.safetensors", "model.stablehlo"
+PLATFORMS = ("cpu", "cuda", "tpu")
+
+_README = """# A freqjax model for {task}
+
+`{record}` has its config and classes, and `{weights}` its variables. `freqjax.load(FOLDER)`,
+`freqjax predict --workdir=FOLDER` and `freqjax eval --workdir=FOLDER` open them.
+
+`{program}` holds the network and its weights for {platforms}. It needs only jax and flatbuffers:
+
+    program = jax.export.deserialize(bytearray(open("{program}", "rb").read()))
+    outputs = program.call({arguments})
+
+{description}
+
+| Input or output | Shape |
+|---|---|
+{table}
+"""
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What an export says of itself."""
+
+    step: int
+    config: dict[str, Any]
+    class_names: tuple[str, ...]
+    facts: dict[str, Any]
+    export_format: int = FORMAT_VERSION
+
+
+def is_export(folder: Any) -> bool:
+    """Whether a folder holds an export, and no run."""
+    return (folder / RECORD).is_file() and not (folder / "checkpoints").is_dir()
+
+
+def write(
+    folder: Path,
+    task: BaseTask,
+    variables: Variables,
+    step: int,
+    size: tuple[int, ...],
+    batch_size: int,
+) -> None:
+    """`size` is the (height, width) of the program's images; () for the task's own."""
+    if any(folder.glob("*")):
+        raise InputError(f"{folder} is not empty. Remove it, or use another --output.")
+    variables = jax.device_get(variables)
+    function, inputs = task.program(variables, size, batch_size)
+    program = jax.export.export(jax.jit(function), platforms=PLATFORMS)(*inputs.values())
+    arrays = {**inputs, **jax.eval_shape(function, *inputs.values())}
+    readme = _README.format(
+        task=f"the {task.config.task} task",
+        record=RECORD,
+        weights=WEIGHTS,
+        program=PROGRAM,
+        platforms=", ".join(PLATFORMS),
+        arguments=", ".join(inputs),
+        description=inspect.getdoc(function),
+        table="\n".join(f"| `{name}` | {x.dtype}{list(x.shape)} |" for name, x in arrays.items()),
+    )
+    record = Record(step, task.config.to_dict(), task.class_names, task.facts)
+    flat = {
+        key: np.ascontiguousarray(x)
+        for key, x in traverse_util.flatten_dict(variables, sep="/").items()
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / WEIGHTS).write_bytes(safetensors.numpy.save(flat))
+    (folder / PROGRAM).write_bytes(program.serialize())
+    (folder / "README.md").write_text(readme)
+    (folder / RECORD).write_text(json.dumps(dataclasses.asdict(record), indent=2) + "\n")  # Last.
+
+
+def read_record(folder: Any) -> Record:
+    """The record of an export."""
+    try:
+        content = json.loads((folder / RECORD).read_bytes())
+        if content["export_format"] <= FORMAT_VERSION:
+            return Record(**{**content, "class_names": tuple(content["class_names"])})
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(
+            f"{folder / RECORD} is not from `freqjax export` ({error!r}); export again."
+        ) from error
+    raise InputError(f"{folder} has export format {content['export_format']}. Upgrade freqjax.")
+
+
+def read_variables(folder: Any, shapes: Variables) -> Variables:
+    """An export's variables, which must have these shapes."""
+    try:
+        flat = safetensors.numpy.load((folder / WEIGHTS).read_bytes())
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"Cannot read {folder / WEIGHTS} ({error}); export again.") from error
+    wanted = traverse_util.flatten_dict(shapes, sep="/")
+    for key in sorted(flat.keys() | wanted.keys()):
+        if key not in flat or key not in wanted or flat[key].shape != wanted[key].shape:
+            raise InputError(f"{folder / WEIGHTS} does not fit {RECORD} at {key}; export again.")
+    return traverse_util.unflatten_dict(flat, sep="/")

@@ -1,0 +1,97 @@
+"""From tiles' logits to an image's labels, holding only a few rows of tiles at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.special
+
+from freqjax.tasks.semantic.views import View
+
+_BLOCK = 128  # Side of the squares in which labels are computed.
+
+Band = tuple[np.ndarray, np.ndarray]  # The cells that a block reads, and its matrix over them.
+
+
+class _Mosaic:
+    """One view's logits side by side, as lines [columns * w, K] of cells."""
+
+    def __init__(self, view: View, height: int, width: int) -> None:
+        self.down, self.across = (
+            _bands(view.vertical.stitching(height)),
+            _bands(view.horizontal.stitching(width)),
+        )
+        self.lines: dict[int, np.ndarray] = {}
+        self.received = 0
+        self._columns = len(view.horizontal.starts)
+        self._row: list[np.ndarray] = []
+
+    def add(self, logits: np.ndarray) -> None:
+        self._row.append(logits)
+        if len(self._row) == self._columns:
+            self.lines.update(enumerate(np.concatenate(self._row, axis=1), self.received))
+            self.received += len(logits)
+            self._row = []
+
+    def scores(self, block_row: int, block_column: int) -> np.ndarray:
+        (rows, vertical), (columns, horizontal) = self.down[block_row], self.across[block_column]
+        cells = np.stack([self.lines[row][columns] for row in rows])
+        return np.tensordot(vertical, horizontal @ cells, axes=1)
+
+    def forget_before(self, block_row: int) -> None:
+        first = min((rows[0] for rows, _ in self.down[block_row:]), default=self.received)
+        self.lines = {row: line for row, line in self.lines.items() if row >= first}
+
+
+class Stitcher:
+    """Labels each pixel with the class of highest mean probability over the views.
+
+    Attributes:
+        labels: int32 [H, W], complete once `add` says so.
+    """
+
+    def __init__(self, views: Sequence[View]) -> None:
+        """All views are of one image."""
+        self.labels = np.empty((views[0].vertical.original, views[0].horizontal.original), np.int32)
+        self._views, self._next = views, 0
+        self._mosaics: dict[int, _Mosaic] = {}
+        self._missing = sum(
+            len(view.vertical.starts) * len(view.horizontal.starts) for view in views
+        )
+
+    def add(self, view: int, logits: np.ndarray) -> bool:
+        """Takes a view's next tile [h, w, K], row by row. Returns whether it was the last."""
+        if view not in self._mosaics:
+            self._mosaics[view] = _Mosaic(self._views[view], *logits.shape[:2])
+        self._mosaics[view].add(logits)
+        while self._can_label():
+            self._label_a_row_of_blocks()
+        self._missing -= 1
+        return not self._missing
+
+    def _can_label(self) -> bool:
+        if len(self._mosaics) < len(self._views) or self._next * _BLOCK >= len(self.labels):
+            return False
+        return all(
+            mosaic.down[self._next][0][-1] < mosaic.received for mosaic in self._mosaics.values()
+        )
+
+    def _label_a_row_of_blocks(self) -> None:
+        mosaics = [self._mosaics[view] for view in range(len(self._views))]
+        strip = self.labels[self._next * _BLOCK : (self._next + 1) * _BLOCK]
+        for column in range(len(mosaics[0].across)):
+            scores = [mosaic.scores(self._next, column) for mosaic in mosaics]
+            if len(scores) > 1:
+                scores = [scipy.special.softmax(part, axis=-1) for part in scores]
+            strip[:, column * _BLOCK : (column + 1) * _BLOCK] = sum(scores[1:], scores[0]).argmax(
+                -1
+            )
+        self._next += 1
+        for mosaic in mosaics:
+            mosaic.forget_before(self._next)
+
+
+def _bands(matrix: np.ndarray) -> list[Band]:
+    """For each block of rows, the columns that it uses and the matrix cut down to them."""
+    blocks = [matrix[start : start + _BLOCK] for start in range(0, len(matrix), _BLOCK)]
+    used = [np.flatnonzero(block.any(axis=0)) for block in blocks]
+    return [(columns, block[:, columns]) for block, columns in zip(blocks, used, strict=True)]
