@@ -86,4 +86,5 @@ class ANCHead(nn.Module):
             self.variant, self.symmetric, name="NeighConsensus", **types
         )
         filtered = consensus(ops.mutual_filter(jnp.stack(volumes, axis=-6)))
-        return ops.mutual_filter(filtered).mean(axis=-6)
+        scores = jnp.unstack(ops.mutual_filter(filtered), axis=-6)
+        return sum(scores[1:], scores[0]) / len(scores)

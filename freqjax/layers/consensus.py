@@ -56,11 +56,14 @@ class NeighbourhoodConsensus(nn.Module):
     @nn.compact
     def __call__(self, volume: jax.Array) -> jax.Array:
         """[..., Hs, Ws, Ht, Wt, 1] -> the same shape."""
+        shape = (*volume.shape[:-1], 1)
+        if volume.ndim > 6:  # The biases' gradients are reductions; see `ops.mutual_filter`.
+            volume = jax.lax.collapse(volume, 0, -5)
         for chains in self._stages():
             volume = self._stage(
                 volume, [self._declare(chain, volume.shape[-1]) for chain in chains]
             )
-        return volume
+        return volume.reshape(shape)
 
     def _stages(self) -> list[list[Chain]]:
         check_choice("variant", self.variant, VARIANTS)

@@ -136,7 +136,7 @@ def _correlate(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> ja
     transform = _Transform.of(x, shape)
     _, _, tall, wide, channels, features = shape
 
-    def correlate_row(inputs: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
+    def add_row(total: jax.Array, inputs: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
         row, cotangent_row, taps = inputs
         left = _shifts(transform.spectrum(row), 3, wide, (tall // 2, wide // 2))
         right = _shifts(transform.spectrum(cotangent_row), 2, tall, (tall - 1, 0))[::-1]
@@ -147,14 +147,16 @@ def _correlate(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> ja
         blocks = blocks.reshape(-1, wide, 2, channels, tall, 2, features)
         real = blocks[:, :, 0, :, :, 0] + blocks[:, :, 1, :, :, 1]
         imaginary = blocks[:, :, 0, :, :, 1] - blocks[:, :, 1, :, :, 0]
-        return jnp.tensordot(
-            taps.transpose(2, 3, 0, 1), jnp.stack([real, imaginary], 1), axes=2, precision="highest"
-        )
+        spectrum, back = jnp.stack([real, imaginary], 1), taps.transpose(2, 3, 0, 1)
+        return total + jnp.tensordot(back, spectrum, axes=2, precision="highest"), None
 
-    rows = jax.lax.map(
-        correlate_row, (transform.rows(x), transform.rows(cotangent), transform.taps)
+    zeros = jnp.zeros_like(
+        cotangent, transform.taps.dtype, (*shape[:2], wide, channels, tall, features)
     )
-    return rows.sum(axis=0).transpose(0, 1, 4, 2, 3, 5)
+    total, _ = jax.lax.scan(
+        add_row, zeros, (transform.rows(x), transform.rows(cotangent), transform.taps)
+    )
+    return total.transpose(0, 1, 4, 2, 3, 5)
 
 
 def _forward(x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:

@@ -27,13 +27,13 @@ def _peaks(scores: jax.Array) -> tuple[jax.Array, jax.Array]:
 
     The centroid of a bilinear target is the point that it was made from.
     """
-    best, scores = _best_cells(scores), jnp.maximum(scores, 0)
-    ys, xs = jnp.indices(scores.shape[-2:])
-    offsets = jnp.stack([xs, ys], axis=-1) - best[..., None, None, :]
-    near = jnp.where((abs(offsets) <= 1).all(axis=-1), scores, 0)
-    mass, total = (jnp.maximum(x.sum((-2, -1)), 1e-30) for x in (near, scores))
-    centroid = best + (near[..., None] * offsets).sum((-3, -2)) / mass[..., None]
-    return centroid, near.sum((-2, -1)) / total
+    best, cells = _best_cells(scores), np.indices(scores.shape[-2:])[::-1].reshape(2, -1)
+    scores = jnp.maximum(jax.lax.collapse(scores, -2), 0)
+    dx, dy = (cells[axis] - best[..., axis, None] for axis in range(2))
+    near = jnp.where((abs(dx) <= 1) & (abs(dy) <= 1), scores, 0)
+    mass, total = (jnp.maximum(x.sum(axis=-1), 1e-30) for x in (near, scores))
+    shift = jnp.stack([(near * offsets).sum(axis=-1) / mass for offsets in (dx, dy)], axis=-1)
+    return best + shift, near.sum(axis=-1) / total
 
 
 @on_any_mesh

@@ -1,5 +1,7 @@
 """Correlation volumes [..., Hs, Ws, Ht, Wt, C], which pair every source and target cell."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 
@@ -26,14 +28,16 @@ def correlation(source: jax.Array, target: jax.Array) -> jax.Array:
     ]
 
 
+@on_any_mesh
 def mutual_filter(volume: jax.Array) -> jax.Array:
     """Scales each score by its share of the best of its source cell, and of its target cell."""
-    volume = widen(volume)
+    # Few axes: on jax 0.10, the CPU runtime can crash in a reduction of a rank-7 array.
+    scores = jax.lax.collapse(jax.lax.collapse(widen(volume), -3, -1), -4, -2)
+    scores = scores.reshape(math.prod(scores.shape[:-3]), *scores.shape[-3:])
     forward, backward = (
-        volume / (volume.max(axes, keepdims=True) + _MUTUAL_EPSILON)
-        for axes in ((-3, -2), (-5, -4))
+        scores / (scores.max(axis, keepdims=True) + _MUTUAL_EPSILON) for axis in (2, 1)
     )
-    return volume * (forward * backward)
+    return (scores * (forward * backward)).reshape(volume.shape)
 
 
 def swap_images(volume: jax.Array) -> jax.Array:

@@ -96,3 +96,14 @@ def test_a_new_head_is_symmetric_alive_and_matches_by_features_in_bfloat16():
 def test_bad_options_are_named(module, message):
     with pytest.raises(ValueError, match=message):
         module.init(KEY, VOLUME)
+
+
+def test_the_heads_gradient_runs_on_a_batch_of_eight():
+    """These shapes crash the CPU runtime of jax 0.10 if a volume is reduced with all its axes."""
+    x, head = abs(normal(0, 8, 4, 4, 16)), ANCHead()
+    variables = jax.tree.map(
+        lambda array: np.full(array.shape, 0.01, "f"), jax.eval_shape(head.init, KEY, x, x)
+    )
+    assert all(
+        np.isfinite(y).all() for y in jax.tree.leaves(with_gradients(head.apply, variables, x, x))
+    )
