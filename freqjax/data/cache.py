@@ -44,8 +44,13 @@ class Builder(ShardBasedBuilder):
         )
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, Any]:
-        # This kind of builder writes as it goes. The usual kind buffers a gigabyte first.
-        return {SPLIT: [self._generate_examples]}
+        return {SPLIT: [self._stream]}
+
+    def _stream(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """This kind of builder writes as it goes, but keeps each example in order to count them."""
+        for key, example in self._generate_examples():
+            yield key, example
+            example.clear()
 
 
 def in_threads(function: Callable[[Item], Result], images: Sequence[Item]) -> Iterator[Result]:

@@ -105,8 +105,15 @@ def overlay(
         x, y, width, height = np.maximum(np.multiply(entry["bbox"], scale), 0)
         name = categories[entry["category_id"]] + (" (crowd)" if entry.get("iscrowd") else "")
         label = f"{name} {entry['score']:.2f}" if "score" in entry else name
-        draw.rectangle((x, y, x + width, y + height), outline=colour)
-        draw.text((x + 2, y), label, fill="white", stroke_width=1, stroke_fill="black")
+        draw.rectangle((x, y, x + width, y + height), outline=colour, width=max(1, side // 500))
+        draw.text(
+            (x + 2, y),
+            label,
+            fill="white",
+            stroke_width=1,
+            stroke_fill="black",
+            font_size=max(10, side // 60),
+        )
     return panel
 
 
