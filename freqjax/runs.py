@@ -62,6 +62,11 @@ def train(config: ConfigDict, workdir: str | Path) -> None:
                 f"{workdir} was trained on the classes {earlier.class_names}, but the data now has "
                 f"{task.class_names}. Use a new --workdir."
             )
+        if earlier and task.facts["held_out"] not in ([], earlier.facts.get("held_out")):
+            raise InputError(
+                f"The data has changed, so {workdir} would validate on examples that it has "
+                "trained on. Restore the data, add a validation split, or use a new --workdir."
+            )
         engine.train(task, config, plan, mesh, checkpoints, check_lock)
 
 

@@ -64,6 +64,7 @@ def test_layouts(tmp_path, train, val):
 
 def test_one_file_is_divided_and_another_folder_is_scored_whole(tmp_path):
     coco.write(tmp_path / "a/annotations.json", coco.draw(tmp_path / "a", 21))
+    coco.write(tmp_path / "a/run/scores.json", {})
     task = task_on(tmp_path / "a")
     train, val = task.data("train").names, task.data("val").names
     assert (len(train), len(val), len({*train, *val})) == (19, 2, 21)

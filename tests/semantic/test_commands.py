@@ -84,6 +84,13 @@ def test_a_run_resumes_on_another_mesh(trained, tmp_path, capsys):
     assert losses[42] < losses[40]
 
 
+def test_a_resumed_run_never_holds_out_what_it_has_trained_on(trained, tmp_path, capsys):
+    for folder in list(write_folder(tmp_path).glob("*/val")):
+        shutil.rmtree(folder)
+    assert main(["train", *training(trained, **{"data.path": tmp_path})]) == 1
+    assert "examples that it has trained on" in capsys.readouterr().err
+
+
 def test_a_run_refuses_another_experiment_and_other_classes(trained, tmp_path, capsys):
     assert main(["train", *training(trained, seed=5)]) == 1
     assert "seed: 0 there, 5 now" in capsys.readouterr().err

@@ -14,7 +14,7 @@ _PREFIX = re.compile(r"^(instances?|annotations?)[_-]")
 def find_annotations(root: Path, split: str) -> Path:
     """The JSON file of a split; or VOC's list, or Cityscapes' folder.
 
-    "train" falls back on a folder's only file, and "val" on the file of "train".
+    "train" falls back on a folder's only annotation file, and "val" on the file of "train".
     """
     if not root.is_dir():
         raise InputError(f"The data folder {root} does not exist; check data.path or --data.")
@@ -42,8 +42,11 @@ def find_annotations(root: Path, split: str) -> Path:
         root, split
     ):
         return other
-    if len(files) == 1 and split in ("train", "val"):
-        return files[0]
+    likely = [
+        file for file in files if re.search("annotation|instances|coco", file.stem, re.I)
+    ] or files
+    if len(likely) == 1 and split in ("train", "val"):
+        return likely[0]
     raise InputError(
         f"{root} has no COCO annotations for the split {split!r}. It needs "
         f"annotations/instances_{split}.json, or one JSON file in a folder called {split}. "
