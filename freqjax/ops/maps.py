@@ -37,9 +37,13 @@ def on_any_mesh(op: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         sharding = jax.typeof(args[0] if args else kwargs[first]).sharding
         if not sharding.mesh.explicit_axes:
             return op(*args, **kwargs)
+        spec = list(sharding.spec)
+        while spec and spec[-1] is None:  # A result may have fewer axes.
+            spec.pop()
         with jax.sharding.use_abstract_mesh(sharding.mesh):
             return jax.sharding.auto_axes(
-                lambda args, arrays: op(*args, **kwargs | arrays), out_sharding=sharding.spec
+                lambda args, arrays: op(*args, **kwargs | arrays),
+                out_sharding=jax.sharding.PartitionSpec(*spec),
             )(args, {key: value for key, value in kwargs.items() if hasattr(value, "shape")})
 
     return call
