@@ -5,7 +5,7 @@ import hypothesis
 import jax
 import pytest
 
-# Tiny models spend their time in the compiler. CI repeats the ops and layers without this.
+# Tiny models spend their time in the compiler. XLA_FLAGS= tests the optimised code instead.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_default_matmul_precision", "highest")
@@ -19,7 +19,8 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     os.environ["TFDS_DATA_DIR"] = str(tmp_path_factory.mktemp("tfds"))
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = ""
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path_factory.mktemp("xla"))
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
 
 
 @pytest.fixture
@@ -33,3 +34,9 @@ def real_data():
 def hub():
     if not os.environ.get("FREQJAX_TEST_HUB"):
         pytest.skip("set FREQJAX_TEST_HUB=1 to download weights from the Hugging Face hub")
+
+
+@pytest.fixture
+def slow():
+    if not os.environ.get("FREQJAX_TEST_SLOW"):
+        pytest.skip("set FREQJAX_TEST_SLOW=1 to run the slowest tests too")

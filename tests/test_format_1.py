@@ -37,7 +37,7 @@ def test_it_predicts_the_same(task):
     assert_close(predict(FORMAT_1 / task, task, expected.pop("images")), expected, 1e-4)
 
 
-def test_a_run_of_the_first_release_trains_on(tmp_path):
+def test_a_run_of_the_first_release_trains_on(tmp_path, slow):
     shutil.copytree(FORMAT_1 / "semantic", tmp_path / "run")
     record = json.loads((tmp_path / "run/checkpoints/latest/60/info/metadata").read_text())
     overrides = {

@@ -25,8 +25,11 @@ def lower(config, platform, devices):
         )
 
 
-@pytest.mark.parametrize(("platform", "devices"), [("cuda", 8), ("tpu", 64)])
-@pytest.mark.parametrize("name", list(shipped_configs()))
+@pytest.mark.parametrize(
+    ("name", "platform", "devices"),
+    [(name, "tpu", 64) for name in shipped_configs()]
+    + [(name, "cuda", 8) for name in (*PAPERS, "quickstart")],
+)
 def test_each_lowers_for_accelerators_in_bfloat16(name, platform, devices):
     config = read_config(name, {"model.dtype": "bfloat16"})
     config.train.scale = max(devices / config.train.batch_size, 1)

@@ -188,7 +188,10 @@ def test_pascal_voc(real_data, folder, sizes):
 
 
 def test_pascal_vocs_instances_make_up_its_class_masks(real_data):
-    objects, pixels = (task_on(real_data / "voc", helper).data("val") for helper in (coco, folders))
+    objects, pixels = (
+        task_on(real_data / "voc", helper, **{"data.train_split": "val"}).data("val")
+        for helper in (coco, folders)
+    )
     for n in range(len(pixels)):
         painted = sum(
             e["category_id"] * decode_rle(e["segmentation"])

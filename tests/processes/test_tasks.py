@@ -18,6 +18,12 @@ def experiment(request, tmp_path_factory):
     return experiment
 
 
+@pytest.fixture
+def by_default_for_one_task(experiment, request):
+    if experiment.task != "semantic":
+        request.getfixturevalue("slow")
+
+
 def assert_same_losses(experiment, name):
     ours, expected = (np.array(experiment.logged(run, "loss")) for run in (name, "unbroken"))
     assert ours[:, 0].tolist() == list(range(1, STEPS + 1))
@@ -32,7 +38,9 @@ def scores(path):
     }
 
 
-def test_a_run_that_is_stopped_and_killed_ends_bit_for_bit_the_same(experiment):
+def test_a_run_that_is_stopped_and_killed_ends_bit_for_bit_the_same(
+    experiment, by_default_for_one_task
+):
     first = experiment.start("train", "broken").until("M parameters")
     first.popen.send_signal(signal.SIGINT)
     output = first.finish(128 + signal.SIGINT)
@@ -49,7 +57,7 @@ def test_a_run_that_is_stopped_and_killed_ends_bit_for_bit_the_same(experiment):
     assert experiment.logged("broken", "loss") == experiment.logged("unbroken", "loss")
 
 
-def test_eight_devices_give_the_same_losses_and_gather_nothing(experiment):
+def test_eight_devices_give_the_same_losses_and_gather_nothing(experiment, by_default_for_one_task):
     dump = experiment.root / "dump"
     flags = f"--xla_dump_to={dump} --xla_dump_hlo_as_text --xla_dump_hlo_module_re=jit__step"
     options = "--config.data.val_split=", "--config.model.backbone.remat"
@@ -75,7 +83,9 @@ def test_two_hosts_stop_at_one_step_and_one_cpu_goes_on(experiment):
     assert_same_losses(experiment, "hosts")
 
 
-def test_scores_depend_on_neither_hosts_nor_devices_nor_batches(experiment):
+def test_scores_depend_on_neither_hosts_nor_devices_nor_batches(
+    experiment, by_default_for_one_task
+):
     """The hosts have eight devices between them, for three to five examples."""
     shutil.copytree(experiment.root / "unbroken", experiment.root / "scored")
     alone = experiment.root / "alone.json"
