@@ -1,4 +1,4 @@
-"""The settings that several of the papers' configs share."""
+"""The settings that several shipped configs share."""
 
 from ml_collections import ConfigDict
 
@@ -74,4 +74,21 @@ def anc_net() -> ConfigDict:
     config.model.backbone.update(depth=101, weights="timm/resnet101.tv_in1k", frozen_stages=3)
     config.optimizer.update(name="adamw", learning_rate=1e-3, weight_decay=0, schedule="constant")
     config.train.update(steps=3675, batch_size=16, eval_every=184)
+    return config
+
+
+def anc_dinov2() -> ConfigDict:
+    """Our own: ANC-Net's head and an adapter on a frozen DINOv2, with more augmentation."""
+    config = default_config("correspondence")
+    config.augment.update(size=(224, 224), crop=0.2, colour_jitter=True)
+    config.model.backbone.update(name="dinov2_small", weights="facebook/dinov2-small")
+    config.model.adapter_features = 128
+    config.optimizer.update(
+        name="adamw",
+        learning_rate=1e-3,
+        weight_decay=0,
+        clip_norm=1.0,
+        schedule="cosine",
+        warmup_steps=100,
+    )
     return config

@@ -10,21 +10,12 @@ is pf_pascal_anc_dinov2 with 25x25 cells and the paper's 20 epochs.
 
 from ml_collections import ConfigDict
 
-from freqjax.config import default_config
+from freqjax import recipes
 
 
 def get_config() -> ConfigDict:
-    config = default_config("correspondence")
+    config = recipes.anc_dinov2()
     config.data.max_keypoints = 20
     config.augment.size = (350, 350)
-    config.model.backbone.update(name="dinov2_small", weights="facebook/dinov2-small")
-    config.optimizer.update(
-        name="adamw",
-        learning_rate=1e-3,
-        weight_decay=0,
-        clip_norm=1.0,
-        schedule="cosine",
-        warmup_steps=100,
-    )
     config.train.update(steps=3675, batch_size=16, eval_every=184)
     return config

@@ -4,6 +4,7 @@ Parameters are named as in the authors' state dicts, with "_" for ".", so `weigh
 needs no table of names.
 """
 
+from freqjax.models.adapter import Adapter
 from freqjax.models.anc_net import ANCNet
 from freqjax.models.anchors import Anchors
 from freqjax.models.box_head import BoxHead, Detections
@@ -23,6 +24,7 @@ __all__ = [
     "MSCAN",
     "RPN",
     "ANCNet",
+    "Adapter",
     "Anchors",
     "BoxHead",
     "DINOv2",

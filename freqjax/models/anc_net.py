@@ -6,16 +6,19 @@ import jax
 from freqjax import ops
 from freqjax.layers import ANCHead
 from freqjax.layers.anc_head import unit_length
+from freqjax.models.adapter import Adapter
 
 
 class ANCNet(nn.Module):
     """Matches two images by the last map of `backbone`, such as `ResNet(num_stages=3)`.
 
-    Without a `head`, the scores are the features' plain cosines.
+    Without a `head`, the scores are the features' plain cosines. An `adapter`, which the paper
+    does not have, first corrects the features.
     """
 
     backbone: nn.Module
     head: ANCHead | None
+    adapter: Adapter | None = None
 
     def __call__(self, source: jax.Array, target: jax.Array, *, train: bool) -> jax.Array:
         """Normalised images [B, H, W, 3], which may differ in size -> [B, Hs, Ws, Ht, Wt, 1].
@@ -23,4 +26,6 @@ class ANCNet(nn.Module):
         Training needs mutable "batch_stats" unless the backbone's are frozen.
         """
         maps = [self.backbone(images, train=train)[-1] for images in (source, target)]
+        if self.adapter:
+            maps = [self.adapter(x, train=train) for x in maps]
         return self.head(*maps) if self.head else ops.correlation(*map(unit_length, maps))

@@ -187,6 +187,21 @@ def test_keypoints_stay_on_their_pixels(seed):
         np.testing.assert_allclose(out[f"{name}_points"][0], centre, atol=0.2)
 
 
+@given(st.integers(0, 999))
+def test_a_crop_keeps_every_keypoint_on_its_pixel(seed):
+    rng = np.random.default_rng(seed)
+    ramps = np.dstack([*np.indices((200, 240))[::-1], np.zeros((200, 240))]).astype(np.uint8)
+    points = rng.uniform(2, (238, 198) * 2, (3, 4))
+    example = Example(ramps, ramps, Pair("", None, None, points))
+    out = Augmentation(3, (400, 480), crop=0.4, flip=False)(example, rng)
+    for name, original in zip(("source", "target"), np.hsplit(points, 2), strict=True):
+        x, y = out[f"{name}_points"].T
+        assert ((x >= 0) & (x < 480) & (y >= 0) & (y < 400)).all()
+        seen = out[name][y.astype(int), x.astype(int), :2] + 0.5
+        np.testing.assert_allclose(seen, original, atol=1)
+    assert (out["source"] != out["target"]).any()  # Each has a crop of its own.
+
+
 def test_smoothing_follows_its_schedule_also_after_resuming(tmp_path):
     task = task_on(
         pairs.write_folder(tmp_path), **{"train.steps": 8, "augment.colour_jitter": True}

@@ -12,8 +12,10 @@ import freqjax
 from freqjax import engine
 from freqjax.cli import main
 from freqjax.engine.mesh import batch_sharding
+from freqjax.models import Adapter
 from freqjax.tasks.correspondence import CorrespondenceTask
 from tests import pairs
+from tests.checks import normal
 
 
 @pytest.fixture(scope="module")
@@ -85,9 +87,8 @@ def test_the_protocol_can_change_and_is_recorded(trained, tmp_path):
 
 
 def test_the_sharded_pass_gathers_nothing_and_leaves_a_frozen_backbone_alone(data):
-    task = CorrespondenceTask.for_training(
-        pairs.tiny_config({"data.path": data, "model.backbone.frozen_stages": 3})
-    )
+    options = {"model.backbone.frozen_stages": 3, "model.adapter_features": 4}
+    task = CorrespondenceTask.for_training(pairs.tiny_config({"data.path": data, **options}))
     key, batch = jax.random.key(0), next(task.batches(4, 0))
     variables = jax.tree.map(
         lambda x: np.full(x.shape, 0.01, x.dtype), jax.eval_shape(task.init, key)
@@ -104,13 +105,26 @@ def test_the_sharded_pass_gathers_nothing_and_leaves_a_frozen_backbone_alone(dat
     gradients = compiled(variables["params"], batch)
     assert "layer4_0" not in gradients["backbone"]
     assert not any(map(np.any, jax.tree.leaves(gradients["backbone"])))
-    assert all(map(np.any, jax.tree.leaves(gradients["head"])))
+    assert all(map(np.any, jax.tree.leaves([gradients["head"], gradients["adapter"]])))
 
 
-def test_plain_matching_leaves_the_head_out(data):
-    task = CorrespondenceTask(pairs.tiny_config({"eval.matching": "plain", "data.path": data}), ())
+def test_an_adapter_starts_as_the_identity_and_drops_inputs_only_in_training():
+    adapter, x, key = Adapter(8), normal(0, 2, 3, 4, 16), jax.random.key(0)
+    y, variables = jax.jit(lambda: adapter.init_with_output(key, x, train=False))()
+    np.testing.assert_array_equal(y, x)
+    variables["params"]["expand"]["kernel"] = normal(1, 8, 16)
+    apply = jax.jit(adapter.apply, static_argnames="train")
+    kept, dropped = (apply(variables, x, train=t, rngs={"dropout": key}) for t in (False, True))
+    np.testing.assert_array_equal(kept, apply(variables, x, train=False))
+    assert not np.allclose(kept, x)
+    assert not np.allclose(kept, dropped)
+
+
+def test_plain_matching_leaves_the_head_and_the_adapter_out(data):
+    options = {"eval.matching": "plain", "model.adapter_features": 4, "data.path": data}
+    task = CorrespondenceTask(pairs.tiny_config(options), ())
     variables, mesh = jax.jit(task.init)(jax.random.key(0)), engine.make_mesh()
-    del variables["params"]["head"]
+    del variables["params"]["head"], variables["params"]["adapter"]
     image = data / "images/0-0a.png"
     cosines = task.predictor(variables, mesh)(image, image).volume.reshape(16, 16)
     np.testing.assert_allclose(cosines.diagonal(), 1, atol=1e-3)

@@ -22,7 +22,7 @@ from freqjax.data.pairs.pair import Pair
 from freqjax.data.pairs.split import Example, PairSplit
 from freqjax.errors import InputError
 from freqjax.layers import ANCHead
-from freqjax.models import ANCNet, ResNet
+from freqjax.models import Adapter, ANCNet, ResNet
 from freqjax.settings import Schema
 from freqjax.tasks.base import BaseTask, Details, Program, Variables, stated
 from freqjax.tasks.correspondence import report, schema
@@ -66,11 +66,12 @@ class CorrespondenceTask(BaseTask):
                 raise InputError(
                     f"Each side of {key} must be a multiple of {self._cell}, got {config[key]}."
                 )
-        options = config.model
-        head = ANCHead(
-            options.variant, options.symmetric, options.self_similarity, self.backbone.dtype
+        options, dtype = config.model, self.backbone.dtype
+        self.model = ANCNet(
+            self.backbone,
+            ANCHead(options.variant, options.symmetric, options.self_similarity, dtype),
+            Adapter(options.adapter_features, dtype=dtype) if options.adapter_features else None,
         )
-        self.model = ANCNet(self.backbone, head)
         self._splits = _splits(config.data, held_out)
 
     @classmethod
@@ -141,7 +142,11 @@ class CorrespondenceTask(BaseTask):
         if self.config.augment.colour_jitter:
             images = [colour.apply_jitter(batch[name], batch[f"{name}_jitter"]) for name in _IMAGES]
         volume, changed = self.model.apply(
-            variables, *map(colour.normalise, images), train=True, mutable=["batch_stats"]
+            variables,
+            *map(colour.normalise, images),
+            train=True,
+            mutable=["batch_stats"],
+            rngs={"dropout": key},
         )
         size, weight = self.config.augment.size, self.config.loss.orthogonal
         distance, orthogonal = losses.keypoints(
@@ -153,16 +158,15 @@ class CorrespondenceTask(BaseTask):
             target_size=size,
             smoothing=batch["smoothing"],
         )
-        return {"keypoint": (1 - weight) * distance, "orthogonal": weight * orthogonal}, dict(
-            changed
-        )
+        terms = {"keypoint": (1 - weight) * distance, "orthogonal": weight * orthogonal}
+        return terms, dict(changed)
 
     def predictor(self, variables: Variables, mesh: Mesh) -> Predictor:
         """A callable from two images to their matches."""
         return Predictor(self._matcher(), variables, self.config, self.class_names, mesh)
 
     def _matcher(self) -> ANCNet:
-        return self.model.clone(head=None) if self.config.eval.matching == "plain" else self.model
+        return ANCNet(self.backbone, None) if self.config.eval.matching == "plain" else self.model
 
     def evaluate(self, variables: Variables, mesh: Mesh, split: str) -> dict[str, Any]:
         """PCK of the target's keypoints, transferred into the source."""
