@@ -24,7 +24,7 @@ class Entry:
     is_trained: bool = True
 
 
-_UNTRAINED = ("eval.matching=plain", "train.steps=1", "optimizer.learning_rate=0")
+_UNTRAINED = ("eval.matching=plain", "optimizer.learning_rate=0")
 _FPN, _FCN = ("camvid_freqfusion", "camvid"), ("camvid_fcn_plus", "camvid")
 _RCNN, _ANC = ("pennfudan_dct_mask", "pennfudan"), ("pf_pascal_anc", "pf-pascal")
 ENTRIES = [
@@ -51,33 +51,33 @@ _SCORES = {
 
 def scores_of(entry: Entry, seed: int, options: argparse.Namespace) -> dict[str, float]:
     """Trains for a share of the config's steps, and scores the last checkpoint."""
-    workdir, steps = options.output / f"{entry.name}-{seed}", _schedule(entry, options.share)
-    keys = [f"data.path={options.data / entry.folder}", f"seed={seed}", "data.val_split="]
-    keys += ["train.eval_every=0", *(f"{key}={value}" for key, value in steps.items())]
-    if not (workdir / f"checkpoints/latest/{steps['train.steps']}").is_dir():
-        flags = (f"--config.{key}" for key in [*keys, *entry.changed])
-        _run("train", f"--config={entry.config}", f"--workdir={workdir}", *flags)
-    scores = workdir / f"scores-{steps['train.steps']}.json"
+    steps, warmup = schedule(entry, options.share)
+    workdir = options.output / f"{entry.name}-{steps}-{seed}"
+    scores, analysis = workdir / "scores.json", workdir / "analysis.json"
     if not scores.is_file():
-        flags = (f"--config.{key}" for key in entry.changed if key.startswith("eval."))
-        _run("eval", f"--workdir={workdir}", "--split=val", f"--output={scores}", *flags)
+        keys = [f"data.path={options.data / entry.folder}", "data.val_split=", f"seed={seed}"]
+        keys += [f"train.steps={steps}", f"optimizer.warmup_steps={warmup}", *entry.changed]
+        flags = (f"--config.{key}" for key in keys)
+        _run("train", f"--config={entry.config}", f"--workdir={workdir}", *flags)
+        _run("eval", f"--workdir={workdir}", "--split=val")
     found = json.loads(scores.read_text())
-    if entry.config == _FPN[0]:
-        analysis = workdir / f"analysis-{steps['train.steps']}/analysis.json"
-        if not analysis.is_file():
-            _run("analyze", f"--workdir={workdir}", "--split=val", f"--output={analysis.parent}")
-        found |= json.loads(analysis.read_text())["all"]
-    return found
+    if entry.config != _FPN[0]:
+        return found
+    if not analysis.is_file():
+        _run("analyze", f"--workdir={workdir}", "--split=val", f"--output={workdir}")
+    return found | json.loads(analysis.read_text())["all"]
 
 
-def _schedule(entry: Entry, share: float) -> dict[str, int]:
+def schedule(entry: Entry, share: float) -> tuple[int, int]:
+    """The steps and the warm-up. An untrained entry takes one step at a rate of 0."""
     from freqjax.config import read_config
 
     config = read_config(entry.config)
-    return {
-        key: max(round(share * config[key] * entry.is_trained), 1)
-        for key in ("train.steps", "optimizer.warmup_steps")
-    }
+    steps, warmup = (
+        max(round(share * count * entry.is_trained), 1)
+        for count in (config.train.steps, config.optimizer.warmup_steps)
+    )
+    return steps, warmup
 
 
 def _run(*arguments: str) -> None:

@@ -144,6 +144,12 @@ class Run:
     mesh: jax.sharding.Mesh
     step: int
 
+    def split_to_score(self, named: str | None) -> str:
+        """The `named` split, or by default the one that the run validates on."""
+        if not (split := named or self.task.config.data.val_split):
+            raise InputError("This run has no validation split. Name one with --split.")
+        return split
+
 
 def open_run(
     workdir: str | Path, step: int | str | None = None, overrides: Mapping[str, str] | None = None

@@ -16,7 +16,7 @@ from PIL import Image
 
 import freqjax
 from freqjax.cli import main
-from freqjax.data.coco.masks import decode_rle
+from freqjax.data.instance.masks import decode_rle
 from freqjax.tasks.files import distinct
 from tests import coco, folders, pairs
 from tests.checks import assert_close

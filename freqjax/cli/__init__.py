@@ -26,6 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.set_defaults(run=module.run)
     rest, overrides = _take_overrides(sys.argv[1:] if arguments is None else arguments)
     options = parser.parse_args(rest)
+    if getattr(options, "data", None):  # In every command, --data is short for this key.
+        overrides["data.path"] = options.data
     process.set_up()
     status = 1
     try:

@@ -5,8 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from freqjax.cli import process
-from freqjax.cli.eval import parse_step
+from freqjax.cli import flags, process
 from freqjax.errors import InputError
 from freqjax.settings import whole
 
@@ -14,9 +13,9 @@ from freqjax.settings import whole
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's flags."""
     subject = parser.add_mutually_exclusive_group()
-    subject.add_argument("--workdir", help="a folder from training, export or import")
+    subject.add_argument("--workdir", help=flags.WORKDIR_HELP)
     subject.add_argument("--config", default="instance", help="without a model (default: instance)")
-    parser.add_argument("--step", type=parse_step, help="a step, or 'best' (default: the latest)")
+    flags.add_step(parser)
     parser.add_argument("--data", help="a data folder (default: the config's data.path)")
     parser.add_argument("--split", help="default: validation for features, training for masks")
     parser.add_argument("--limit", type=int, default=2000, help="most images or objects to look at")
@@ -30,7 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Analyses."""
     process.cache_compilations(options.compilation_cache)
-    overrides = overrides | ({"data.path": options.data} if options.data else {})
     analysis, folder = _analyse(options, overrides), options.output.expanduser()
     print(analysis.table)
     folder.mkdir(parents=True, exist_ok=True)
@@ -51,9 +49,7 @@ def _analyse(options: argparse.Namespace, overrides: dict[str, str]) -> Any:
         opened = runs.open_run(options.workdir, options.step, overrides)
         config = opened.task.config
         if isinstance(opened.task, SemanticTask):
-            split = options.split or config.data.val_split
-            if not split:
-                raise InputError("This run has no validation split. Name one with --split.")
+            split = opened.split_to_score(options.split)
             return analyse_features(opened.task, opened.variables, split, limit)
     else:
         config = read_config(options.config, overrides)

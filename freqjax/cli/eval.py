@@ -5,13 +5,12 @@ import functools
 import json
 from typing import Any
 
-from freqjax.cli import cluster, process
-from freqjax.errors import InputError
+from freqjax.cli import cluster, flags, process
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's flags."""
-    add_checkpoint_arguments(parser)
+    flags.add_checkpoint(parser)
     parser.add_argument("--data", help="a data folder (default: the run's own)")
     parser.add_argument("--split", help="a split (default: the run's validation split)")
     parser.add_argument("--output", help="JSON file (default: WORKDIR/scores.json)")
@@ -23,30 +22,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_checkpoint_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declares the flags that choose a checkpoint."""
-    parser.add_argument("--workdir", required=True, help="a folder from training, export or import")
-    parser.add_argument("--step", type=parse_step, help="a step, or 'best' (default: the latest)")
-
-
-def parse_step(text: str) -> int | str:
-    """A number, or a name such as "best"."""
-    return int(text) if text.isdecimal() else text
-
-
 def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Evaluates."""
     from freqjax import hosts, paths, runs
 
     cluster.join(options)
     process.cache_compilations(options.compilation_cache)
-    if options.data:
-        overrides = {**overrides, "data.path": options.data}
     opened = runs.open_run(options.workdir, options.step, overrides)
     task = opened.task
-    split = options.split or task.config.data.val_split
-    if not split:
-        raise InputError("This run has no validation split. Name one with --split.")
+    split = opened.split_to_score(options.split)
     output = paths.resolve(
         "--output", options.output or f"{options.workdir.rstrip('/')}/scores.json"
     )

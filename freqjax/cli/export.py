@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from freqjax.cli.eval import add_checkpoint_arguments
+from freqjax.cli import flags
 from freqjax.errors import InputError
 from freqjax.settings import pair, whole
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's flags."""
-    add_checkpoint_arguments(parser)
+    flags.add_checkpoint(parser)
     parser.add_argument("--output", required=True, help="a new or empty folder")
     parser.add_argument("--size", default="", metavar="H,W", help="the StableHLO's image size")
     parser.add_argument("--batch_size", type=int, default=1, help="its batch (default: 1)")

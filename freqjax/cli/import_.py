@@ -17,7 +17,6 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     from freqjax import imports
     from freqjax.config import read_config
 
-    overrides = overrides | ({"data.path": options.data} if options.data else {})
     config = read_config(options.config, overrides)
     imports.import_checkpoint(config, options.checkpoint, options.output)
     print(f"Wrote {options.output}. Give it as --workdir, or as --config.train.init_from.")

@@ -18,7 +18,6 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     from freqjax.config import read_config
     from freqjax.tasks import survey
 
-    overrides = overrides | ({"data.path": options.data} if options.data else {})
     task = runs.prepare_task(read_config(options.config, overrides))
     print(survey.describe(task))
     print("\nNo problem stands in the way of training.")

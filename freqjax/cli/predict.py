@@ -2,14 +2,13 @@
 
 import argparse
 
-from freqjax.cli import process
-from freqjax.cli.eval import add_checkpoint_arguments
+from freqjax.cli import flags, process
 from freqjax.errors import refuse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's flags."""
-    add_checkpoint_arguments(parser)
+    flags.add_checkpoint(parser)
     parser.add_argument("--output", required=True, help="folder for the results")
     parser.add_argument(
         "inputs",

@@ -45,16 +45,14 @@ class Conv4D(nn.Module):
 
         def init(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
             # Drawn flat, which compiles ten times as fast as in six axes.
-            values = jax.random.uniform(
-                key, (math.prod(shape),), self.param_dtype, -bound, bound
-            ).reshape(shape)
+            flat = jax.random.uniform(key, (math.prod(shape),), self.param_dtype, -bound, bound)
+            values = flat.reshape(shape)
             if not self.identity:
                 return values
             if len(shape) == 1:
                 return jnp.zeros_like(values)
-            return (
-                (values / 10).at[tuple(side // 2 for side in sides)].add(self.identity / channels)
-            )
+            centre = tuple(side // 2 for side in sides)
+            return (values / 10).at[centre].add(self.identity / channels)
 
         kernel = self.param("kernel", init, (*sides, channels, self.features))
         if not self.use_bias:

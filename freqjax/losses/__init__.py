@@ -1,7 +1,7 @@
 """Losses as pure functions, computed in float32."""
 
+from freqjax.losses.correspondence import keypoints
 from freqjax.losses.detection import box_head, dct_mask, grid_mask, mask_rcnn, rpn
-from freqjax.losses.matching import keypoints
 from freqjax.losses.pixels import cross_entropy, dice, segmentation
 
 __all__ = [

@@ -33,7 +33,6 @@ def keypoint_extent(points: ArrayLike, valid: ArrayLike) -> np.ndarray:
     """The longer side [..., 1] of the box around the `valid` [..., N] of `points` [..., N, 2]."""
     where = np.asarray(valid, bool)[..., None]
     points = np.asarray(points, float)
-    sides = points.max(-2, where=where, initial=-np.inf) - points.min(
-        -2, where=where, initial=np.inf
-    )
-    return sides.max(axis=-1, keepdims=True, initial=0)
+    low = points.min(-2, where=where, initial=np.inf)
+    high = points.max(-2, where=where, initial=-np.inf)
+    return (high - low).max(axis=-1, keepdims=True, initial=0)

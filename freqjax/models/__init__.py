@@ -16,7 +16,8 @@ from freqjax.models.mask_rcnn import MaskRCNN, Truth
 from freqjax.models.mscan import MSCAN
 from freqjax.models.resnet import ResNet
 from freqjax.models.rpn import RPN
-from freqjax.models.segmenter import FCNHead, FPNHead, Segmenter
+from freqjax.models.segmenter import Segmenter
+from freqjax.models.semantic_heads import FCNHead, FPNHead
 from freqjax.models.uper_head import UPerHead
 
 __all__ = [

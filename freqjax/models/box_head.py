@@ -10,8 +10,8 @@ from flax.typing import Dtype
 
 from freqjax import ops
 from freqjax.layers.dense import exact_dense, flat_dense, lecun_uniform
+from freqjax.ops.box_matching import match_boxes
 from freqjax.ops.boxes import clip_boxes, decode_boxes, has_area
-from freqjax.ops.matching import match_boxes
 from freqjax.ops.select import sample_balanced, top_indices
 
 BOX_WEIGHTS = (10, 10, 5, 5)

@@ -16,7 +16,7 @@ from freqjax.layers.conv import Conv, he_normal
 from freqjax.layers.freqfusion import FreqFusion
 from freqjax.layers.norm import GroupNorm
 from freqjax.models.fpn import FUSIONS
-from freqjax.models.segmenter import Head
+from freqjax.models.semantic_heads import Head
 from freqjax.ops.maps import widen
 
 _UPDATES = {True: 6, False: 7}  # In training, and in inference.
@@ -88,9 +88,8 @@ class HamHead(Head):
         for index, fine in enumerate(levels[-2::-1]):
             options: dict[str, Any] = {"dtype": self.dtype, "param_dtype": self.param_dtype}
             if self.compress_ratio:
-                options["compressed_channels"] = (
-                    fine.shape[-1] + x.shape[-1]
-                ) // self.compress_ratio
+                channels = fine.shape[-1] + x.shape[-1]
+                options["compressed_channels"] = channels // self.compress_ratio
             fusion = self.freqfusion(name=f"freqfusions_{index}", **options)
             # Interleaved, so that each group of the next resampling holds some of both.
             groups = fusion.feature_resample_group if fusion.feature_resample else 1
@@ -110,6 +109,5 @@ class HamHead(Head):
         )(x)
         if not normalise:
             return x
-        return GroupNorm(
-            math.gcd(_NORM_GROUPS, self.features), self.param_dtype, name=f"{name}_gn"
-        )(x)
+        groups = math.gcd(_NORM_GROUPS, self.features)
+        return GroupNorm(groups, self.param_dtype, name=f"{name}_gn")(x)

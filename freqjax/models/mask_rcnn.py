@@ -22,7 +22,7 @@ from freqjax.models.box_head import (
 from freqjax.models.grid_head import GridMaskHead
 from freqjax.models.rpn import RPN
 from freqjax.ops.boxes import encode_boxes
-from freqjax.ops.fusion import take_rows
+from freqjax.ops.xla import take_rows
 
 _BOX_BINS, _MASK_BINS = 7, 14
 
@@ -120,12 +120,11 @@ class MaskRCNN(nn.Module):
             proposals.boxes, proposals.valid, truth.boxes, truth.valid, keys[0]
         )
         leading = jax.tree.map(lambda field: field[:, : self.foreground_rois], samples)
+        mask_loss = "dct_mask" if self.has_dct_head else "grid_mask"
         return {
             "rpn": self.rpn.sample(levels, extents, truth.boxes, truth.valid, keys[1]),
             "box_head": self._box_terms(levels, samples, truth),
-            "dct_mask" if self.has_dct_head else "grid_mask": self._mask_terms(
-                levels, leading, truth
-            ),
+            mask_loss: self._mask_terms(levels, leading, truth),
         }
 
     def _box_terms(

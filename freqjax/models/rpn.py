@@ -13,12 +13,12 @@ from flax.typing import Dtype
 from freqjax import ops
 from freqjax.layers.conv import Conv, apply_together
 from freqjax.models.anchors import Anchors, on_image
+from freqjax.ops.box_matching import match_boxes
 from freqjax.ops.boxes import clip_boxes, decode_boxes, encode_boxes, has_area
-from freqjax.ops.fusion import take_rows
 from freqjax.ops.maps import Window, widen
-from freqjax.ops.matching import match_boxes
 from freqjax.ops.roi_align import stack_levels
 from freqjax.ops.select import sample_balanced, top_indices
+from freqjax.ops.xla import take_rows
 
 _BOX_WEIGHTS = (1, 1, 1, 1)
 _NEGATIVE_BELOW, _POSITIVE_FROM = 0.3, 0.7

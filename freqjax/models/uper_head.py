@@ -11,7 +11,7 @@ import numpy as np
 from freqjax import ops
 from freqjax.layers.freqfusion import FreqFusion
 from freqjax.models.fpn import top_down
-from freqjax.models.segmenter import Head
+from freqjax.models.semantic_heads import Head
 
 _POOLED_SIDES = (1, 2, 3, 6)
 

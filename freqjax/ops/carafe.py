@@ -46,9 +46,8 @@ def carafe(
         border = np.array([(0, 0), (radius, radius), (radius, radius), (0, 0)])
         features, taps = jnp.pad(features, border, mode="reflect"), jnp.pad(taps, scale * border)
         out = _reassemble(features, taps, kernel_size, scale, groups)
-        out = out[:, scale * radius :, scale * radius :][
-            :, : kernels.shape[-3], : kernels.shape[-2]
-        ]
+        start, (height, width) = scale * radius, kernels.shape[-3:-1]
+        out = out[:, start : start + height, start : start + width]
     return out.reshape(*kernels.shape[:-1], x.shape[-1])
 
 

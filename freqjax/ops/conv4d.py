@@ -177,9 +177,8 @@ def _backward(
 ) -> tuple[jax.Array, jax.Array]:
     x, kernel = saved
     mirrored = jnp.flip(kernel, (0, 1, 2, 3)).mT
-    return _convolve(cotangent, mirrored), _correlate(x, cotangent, kernel.shape).astype(
-        kernel.dtype
-    )
+    of_x = _convolve(cotangent, mirrored)
+    return of_x, _correlate(x, cotangent, kernel.shape).astype(kernel.dtype)
 
 
 _convolve.defvjp(_forward, _backward)

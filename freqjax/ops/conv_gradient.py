@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from freqjax.ops.fusion import isolated, take_rows
 from freqjax.ops.maps import widen
+from freqjax.ops.xla import isolated, take_rows
 
 _PIXELS_AT_ONCE = 4096  # With their taps, about what the cache holds.
 

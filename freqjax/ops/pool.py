@@ -6,8 +6,8 @@ import itertools
 import jax
 import jax.numpy as jnp
 
-from freqjax.ops.fusion import isolated, take_rows
 from freqjax.ops.maps import Window, on_any_mesh
+from freqjax.ops.xla import isolated, take_rows
 
 Saved = tuple[jax.Array, jax.Array]
 

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from freqjax.errors import InputError
-from freqjax.ops.fusion import isolated, sum_channels, take_rows
 from freqjax.ops.maps import as_batch, on_any_mesh, widen
+from freqjax.ops.xla import isolated, sum_channels, take_rows
 
 Corners = list[jax.Array]  # One [B, H, W*G] array for each of the four pixels that are blended.
 Saved = tuple[jax.Array, Corners, Corners]

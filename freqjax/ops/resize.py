@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from freqjax.errors import InputError, check_choice
-from freqjax.ops.fusion import isolated, take_rows
 from freqjax.ops.maps import as_batch, on_any_mesh, widen
+from freqjax.ops.xla import isolated, take_rows
 
 METHODS = ("nearest", "bilinear", "bicubic")
 _MOST_GATHERS = 16

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 
 from freqjax.errors import InputError, check_choice
-from freqjax.ops.fusion import isolated, take_rows
 from freqjax.ops.maps import on_any_mesh
+from freqjax.ops.xla import isolated, take_rows
 
 
 @on_any_mesh

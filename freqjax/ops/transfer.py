@@ -10,10 +10,9 @@ import numpy as np
 from freqjax.errors import check_choice
 from freqjax.ops.maps import on_any_mesh, widen
 from freqjax.ops.resize import interpolation_matrix
-from freqjax.ops.volumes import check_volume, image_sides, read_at, swap_images, to_cells
+from freqjax.ops.volumes import Size, check_volume, image_sides, read_at, swap_images, to_cells
 
 CONVENTIONS = ("training", "authors")
-Size = jax.Array | tuple[int, int]
 
 
 def _best_cells(scores: jax.Array) -> jax.Array:
@@ -84,9 +83,8 @@ def transfer_keypoints(
         cells = (widen(points) - 1) / (image_sides(target_size) - 1) * last_target
         cells = jnp.where(cells < 0, cells / (2 * cells - 1), cells)  # Their weights reflect there.
         matches, confidence = (read_at(x, cells) for x in match_cells(volume, convention="authors"))
-        return matches / jnp.maximum(last_source, 1) * (
-            image_sides(source_size) - 1
-        ) + 1, confidence
+        fractions = matches / jnp.maximum(last_source, 1)
+        return fractions * (image_sides(source_size) - 1) + 1, confidence
     cells = to_cells(points, target_size, target_grid)
     matches, confidence = _peaks(read_at(swap_images(volume)[..., 0], cells))
     matches += cells - cells.clip(0, last_target)  # The outer half cells, which reading clamps.

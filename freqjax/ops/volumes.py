@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from freqjax.errors import InputError
 from freqjax.ops.maps import on_any_mesh, widen
 
+Size = jax.Array | tuple[int, int]  # (height, width), or one for each image, [B, 2].
+
 _MUTUAL_EPSILON = 1e-5
 
 
@@ -23,9 +25,8 @@ def correlation(source: jax.Array, target: jax.Array) -> jax.Array:
             f"{list(source.shape)} and {list(target.shape)}."
         )
     wide = jnp.result_type(source, target, jnp.float32)
-    return jnp.einsum("...ijc,...klc->...ijkl", source, target, preferred_element_type=wide)[
-        ..., None
-    ]
+    dots = jnp.einsum("...ijc,...klc->...ijkl", source, target, preferred_element_type=wide)
+    return dots[..., None]
 
 
 @on_any_mesh
@@ -63,17 +64,15 @@ def check_volume(volume: jax.Array, *points: jax.Array) -> None:
         )
 
 
-def to_cells(
-    points: jax.Array, size: jax.Array | tuple[int, int], grid: tuple[int, ...]
-) -> jax.Array:
+def to_cells(points: jax.Array, size: Size, grid: tuple[int, ...]) -> jax.Array:
     """Pixels [B, N, 2] as (x, y) -> cells, whose centres are whole numbers.
 
-    `size` is the image's (height, width), or one for each image, [B, 2]. Its edges are the grid's.
+    The edges of an image of this `size` are the grid's.
     """
     return widen(points) / image_sides(size) * jnp.array(grid[::-1]) - 0.5
 
 
-def image_sides(size: jax.Array | tuple[int, int]) -> jax.Array:
+def image_sides(size: Size) -> jax.Array:
     """(height, width) or [B, 2] of them -> (width, height), to scale points [B, N, 2] by."""
     return jnp.asarray(size)[..., None, ::-1]
 

@@ -45,9 +45,8 @@ def _blend_forward(coarse: jax.Array, taps: jax.Array, window: Window) -> tuple[
 
 def _blend_backward(window: Window, saved: Pair, fine: jax.Array) -> Pair:
     coarse, taps = saved
-    return _contract("spread", fine, taps, window), correlate(coarse, fine, window).astype(
-        taps.dtype
-    )
+    of_coarse = _contract("spread", fine, taps, window)
+    return of_coarse, correlate(coarse, fine, window).astype(taps.dtype)
 
 
 blend.defvjp(_blend_forward, _blend_backward)

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from freqjax.ops.fusion import isolated, sum_channels, take_rows
 from freqjax.ops.maps import Window, widen
+from freqjax.ops.xla import isolated, sum_channels, take_rows
 
 
 def _cells(shape: tuple[int, ...], scale: int = 1) -> list[jax.Array]:

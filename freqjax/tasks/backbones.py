@@ -25,6 +25,6 @@ def make_backbone(options: ConfigDict, schema: Schema, dtype: Any) -> Backbone:
             )
     if family == "dinov2":
         return DINOv2(_DINOV2_WIDTHS[size], dtype=dtype)
-    return (
-        MSCAN(size, **fields, dtype=dtype) if family == "mscan" else ResNet(**fields, dtype=dtype)
-    )
+    if family == "mscan":
+        return MSCAN(size, **fields, dtype=dtype)
+    return ResNet(**fields, dtype=dtype)

@@ -183,9 +183,8 @@ class BaseTask(abc.ABC):
     def preview(self, variables: Variables, mesh: Mesh) -> bytes:
         """A PNG of a few evenly spaced validation examples."""
         split, file = self.config.data.val_split, io.BytesIO()
-        self.picture(variables, mesh, split, display.spaced_indices(len(self.data(split)))).save(
-            file, "PNG"
-        )
+        indices = display.spaced_indices(len(self.data(split)))
+        self.picture(variables, mesh, split, indices).save(file, "PNG")
         return file.getvalue()
 
     def load_pretrained(self, variables: Variables) -> Variables:

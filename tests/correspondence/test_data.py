@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from freqjax.data.pairs.augment import Augmentation
-from freqjax.data.pairs.layout import find_list
-from freqjax.data.pairs.pair import Pair
-from freqjax.data.pairs.split import Example, PairSplit
+from freqjax.data.correspondence.augment import Augmentation
+from freqjax.data.correspondence.layout import find_list
+from freqjax.data.correspondence.pair import Pair
+from freqjax.data.correspondence.split import Example, PairSplit
 from freqjax.tasks.correspondence import CorrespondenceTask
 from tests import pairs
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from freqjax import metrics
-from freqjax.data.pairs.pair import Pair
-from freqjax.data.pairs.split import Example
+from freqjax.data.correspondence.pair import Pair
+from freqjax.data.correspondence.split import Example
 from freqjax.tasks.correspondence import report
 from tests.checks import MatchingVector, assert_close
 

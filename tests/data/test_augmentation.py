@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from freqjax.data import colour, pipeline
-from freqjax.data.geometry import Augmentation, scaled_crop, scaled_size
+from freqjax.data.geometry import scaled_crop, scaled_size
+from freqjax.data.semantic.augment import Augmentation
 from freqjax.data.semantic.split import VOID, Example
 
 seeds, sides = st.integers(0, 2**16), st.integers(1, 60)

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from freqjax import runs
-from freqjax.data.coco.masks import decode_rle
 from freqjax.data.images import Facts, measure_range, to_8_bits
+from freqjax.data.instance.masks import decode_rle
 from freqjax.tasks.semantic import SemanticTask
 from tests import coco, folders, pairs
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from freqjax import ops
-from freqjax.data.coco.augment import Augmentation
-from freqjax.data.coco.masks import parse_mask
-from freqjax.data.coco.split import Example
+from freqjax.data.instance.augment import Augmentation
+from freqjax.data.instance.masks import parse_mask
+from freqjax.data.instance.split import Example
 from freqjax.tasks.instance import InstanceTask, report
 from tests import coco
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from freqjax import ops
-from freqjax.data.coco.masks import Polygons, decode_rle, encode_window, parse_mask
+from freqjax.data.instance.masks import Polygons, decode_rle, encode_window, parse_mask
 from tests.checks import InstanceVector
 
 TARGETS = InstanceVector("mask_targets")

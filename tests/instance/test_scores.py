@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from freqjax.data.coco.masks import parse_mask, rle_area
+from freqjax.data.instance.masks import parse_mask, rle_area
 from freqjax.metrics import average_precision
 from freqjax.metrics.coco import pair_objects
 

@@ -13,7 +13,7 @@ import freqjax
 from freqjax import engine
 from freqjax.cli import main
 from freqjax.config import read_config
-from freqjax.data.coco.masks import decode_rle
+from freqjax.data.instance.masks import decode_rle
 from freqjax.engine.mesh import batch_sharding
 from freqjax.tasks.instance import InstanceTask
 from tests import coco

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from freqjax import ops
-from freqjax.ops.matching import match_boxes
+from freqjax.ops.box_matching import match_boxes
 from freqjax.ops.select import sample_balanced, top_indices
 from tests import naive
 from tests.checks import random_boxes

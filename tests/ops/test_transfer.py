@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from jax.sharding import AxisType, PartitionSpec
 
 from freqjax import losses, ops
-from freqjax.losses.matching import target_maps
+from freqjax.losses.correspondence import target_maps
 from freqjax.ops.volumes import swap_images
 from tests.checks import MatchingVector, assert_close, normal
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from freqjax import ops
+from freqjax.ops.box_matching import Match, match_boxes
 from freqjax.ops.boxes import decode_boxes, encode_boxes
-from freqjax.ops.matching import Match, match_boxes
 from tests.checks import InstanceVector, assert_matches, with_gradients
 
 BOXES, NMS = InstanceVector("box_match"), InstanceVector("nms")

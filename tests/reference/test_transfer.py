@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from freqjax import losses, ops
-from freqjax.losses.matching import predicted_maps, target_maps
+from freqjax.losses.correspondence import predicted_maps, target_maps
 from freqjax.ops.volumes import swap_images
 from tests.checks import MatchingVector, assert_close
 

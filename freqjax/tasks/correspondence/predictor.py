@@ -13,9 +13,9 @@ from PIL import Image
 
 from freqjax import ops
 from freqjax.data.colour import normalise
+from freqjax.data.correspondence.augment import stretch
+from freqjax.data.correspondence.lists import read_csv
 from freqjax.data.geometry import Size
-from freqjax.data.pairs.augment import stretch
-from freqjax.data.pairs.lists import read_csv
 from freqjax.errors import InputError
 from freqjax.models import ANCNet
 from freqjax.ops.transfer import spread_matches

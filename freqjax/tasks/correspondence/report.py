@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from freqjax import metrics
-from freqjax.data.pairs.split import Example
+from freqjax.data.correspondence.split import Example
 from freqjax.tasks import display
 
 ALPHA = 0.1

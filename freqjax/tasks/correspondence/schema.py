@@ -1,8 +1,8 @@
 """The config keys of semantic correspondence, which docs/config.md explains."""
 
-from freqjax.data.pairs.pair import MAX_KEYPOINTS
+from freqjax.data.correspondence.pair import MAX_KEYPOINTS
 from freqjax.layers.consensus import VARIANTS
-from freqjax.losses.matching import SMOOTHINGS
+from freqjax.losses.correspondence import SMOOTHINGS
 from freqjax.ops.transfer import CONVENTIONS
 from freqjax.settings import Schema, Setting, choice, flag, number, pair, several, whole
 from freqjax.tasks.schema import COMMON

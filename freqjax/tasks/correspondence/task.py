@@ -16,10 +16,10 @@ from PIL import Image
 
 from freqjax import hosts, losses, ops
 from freqjax.data import colour, pipeline
-from freqjax.data.pairs.augment import Augmentation
-from freqjax.data.pairs.layout import find_list
-from freqjax.data.pairs.pair import Pair
-from freqjax.data.pairs.split import Example, PairSplit
+from freqjax.data.correspondence.augment import Augmentation
+from freqjax.data.correspondence.layout import find_list
+from freqjax.data.correspondence.pair import Pair
+from freqjax.data.correspondence.split import Example, PairSplit
 from freqjax.errors import InputError
 from freqjax.layers import ANCHead
 from freqjax.models import Adapter, ANCNet, ResNet
@@ -103,9 +103,8 @@ class CorrespondenceTask(BaseTask):
         """One row of a training batch."""
         image, pair = np.zeros((8, 8, 3), np.uint8), Pair("", Path(), Path(), np.zeros((1, 4)))
         augment = Augmentation(stated(self.config, "data.max_keypoints", 20), **self.config.augment)
-        return augment(Example(image, image, pair), np.random.default_rng(0)) | {
-            "smoothing": np.int32(0)
-        }
+        example = augment(Example(image, image, pair), np.random.default_rng(0))
+        return example | {"smoothing": np.int32(0)}
 
     def init(self, key: jax.Array) -> Variables:
         """Random variables."""
@@ -171,10 +170,8 @@ class CorrespondenceTask(BaseTask):
     def evaluate(self, variables: Variables, mesh: Mesh, split: str) -> dict[str, Any]:
         """PCK of the target's keypoints, transferred into the source."""
         data, predict = self.data(split), self.predictor(variables, mesh)
-        alphas, seen = (
-            sorted({report.ALPHA, *self.config.eval.alphas}),
-            set(self.facts["trained_on"]),
-        )
+        alphas = sorted({report.ALPHA, *self.config.eval.alphas})
+        seen = set(self.facts["trained_on"])
         own, examples = {}, ((e.source, e.target, (n, e)) for n, e in pipeline.own_examples(data))
         for (index, example), matches in predict.stream(examples):
             pair = example.pair

@@ -9,11 +9,11 @@ import tqdm
 from ml_collections import ConfigDict
 from PIL import Image
 
-from freqjax.data.coco import layout
-from freqjax.data.coco.listing import Listing
-from freqjax.data.coco.masks import Polygons, Runs, parse_mask
-from freqjax.data.coco.split import read_source
 from freqjax.data.images import load_image
+from freqjax.data.instance import layout
+from freqjax.data.instance.listing import Listing
+from freqjax.data.instance.masks import Polygons, Runs, parse_mask
+from freqjax.data.instance.split import read_source
 from freqjax.errors import InputError
 from freqjax.ops.dct import truncated_basis
 from freqjax.ops.paste import THRESHOLD
@@ -95,9 +95,8 @@ def _ious(truth: np.ndarray, drawn: np.ndarray) -> tuple[float, float]:
     """The authors' measure, a mean over foreground and background; and the foreground's own."""
     sides = [(truth, drawn), (~truth, ~drawn)]
     ious = [(a & b).sum() / (a | b).sum() if (a | b).any() else 1.0 for a, b in sides]
-    return float(np.mean([iou for iou, (a, _) in zip(ious, sides, strict=True) if a.any()])), ious[
-        0
-    ]
+    present = [iou for iou, (side, _) in zip(ious, sides, strict=True) if side.any()]
+    return float(np.mean(present)), ious[0]
 
 
 def _picture(

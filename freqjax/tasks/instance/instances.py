@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from freqjax.data.coco.masks import Rle, decode_rle
 from freqjax.data.geometry import Size
+from freqjax.data.instance.masks import Rle, decode_rle
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,9 +11,9 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 from PIL import Image
 
-from freqjax.data.coco.masks import encode_window, rle_area
 from freqjax.data.colour import normalise
 from freqjax.data.geometry import Size, pad_to, resized_crop, scaled_size
+from freqjax.data.instance.masks import encode_window, rle_area
 from freqjax.models import Detections, MaskRCNN
 from freqjax.models.anchors import padded_size
 from freqjax.ops.dct import unfold_zigzag
@@ -30,10 +30,8 @@ _log = logging.getLogger(__name__)
 
 def sides_for_inference(config: ConfigDict) -> tuple[int, int]:
     """The short side that images are scaled to, and the limit on the long one."""
-    options = config.eval
-    return options.short_side or max(
-        config.augment.short_sides
-    ), options.long_side or config.augment.long_side
+    short = config.eval.short_side or max(config.augment.short_sides)
+    return short, config.eval.long_side or config.augment.long_side
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -81,10 +79,8 @@ class Predictor(BasePredictor):
     def _save(
         self, output: Output, name: str, item: Item, images: Sequence[np.ndarray], result: Instances
     ) -> tuple[dict[str, Any], Image.Image]:
-        (height, width), results = (
-            result.image_size,
-            report.as_results(result, 0, self.category_ids),
-        )
+        height, width = result.image_size
+        results = report.as_results(result, 0, self.category_ids)
         side = min(max(height, width), display.OVERLAY_SIDE)
         entry = {
             "file_name": str(item.files[0]),
@@ -93,9 +89,8 @@ class Predictor(BasePredictor):
             "overflow": result.overflow,
             "results": results,
         }
-        return entry, report.overlay(
-            images[0], results, dict(zip(self.category_ids, self.class_names, strict=True)), side
-        )
+        categories = dict(zip(self.category_ids, self.class_names, strict=True))
+        return entry, report.overlay(images[0], results, categories, side)
 
     def _summary(self, entries: list[dict[str, Any]]) -> dict[str, Any]:
         """A COCO annotation file whose annotations also have scores."""

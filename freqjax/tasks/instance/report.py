@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from freqjax import ops
-from freqjax.data.coco.listing import Id
-from freqjax.data.coco.masks import decode_rle, encode_window
+from freqjax.data.instance.listing import Id
+from freqjax.data.instance.masks import decode_rle, encode_window
 from freqjax.metrics import average_precision
 from freqjax.tasks import display
 from freqjax.tasks.instance.instances import Instances
@@ -122,13 +122,9 @@ def draw_example(example: Mapping[str, np.ndarray], names: Sequence[str]) -> Ima
     image, entries = np.asarray(display.panel(example["image"], _PANEL)), []
     scale, canvas = _PANEL / max(example["image"].shape), np.array([0, 0, _PANEL, _PANEL])
     for index in np.flatnonzero(example["valid"]):
-        box, stored = (
-            example["boxes"][index] * scale,
-            np.unpackbits(example["masks"][index], axis=-1),
-        )
-        mask = np.asarray(
-            ops.reframe_masks(stored, example["frames"][index] * scale, canvas, size=_PANEL)
-        )
+        box, frame = example["boxes"][index] * scale, example["frames"][index] * scale
+        stored = np.unpackbits(example["masks"][index], axis=-1)
+        mask = np.asarray(ops.reframe_masks(stored, frame, canvas, size=_PANEL))
         rle = encode_window(mask[: image.shape[0], : image.shape[1]], (0, 0), image.shape[:2])
         entries.append(
             {

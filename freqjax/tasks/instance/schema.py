@@ -1,6 +1,6 @@
 """The config keys of instance segmentation, which docs/config.md explains."""
 
-from freqjax.data.coco.listing import MAX_INSTANCES
+from freqjax.data.instance.listing import MAX_INSTANCES
 from freqjax.settings import Schema, choice, flag, number, pair, several, whole
 from freqjax.tasks.schema import COMMON, FREQFUSION, NUM_CLASSES, SIDE
 

@@ -14,11 +14,11 @@ from PIL import Image
 
 from freqjax import hosts, losses, ops
 from freqjax.data import colour, pipeline
-from freqjax.data.coco.augment import Augmentation
-from freqjax.data.coco.layout import find_annotations
-from freqjax.data.coco.listing import Id
-from freqjax.data.coco.split import Example, InstanceSplit
 from freqjax.data.geometry import scaled_size
+from freqjax.data.instance.augment import Augmentation
+from freqjax.data.instance.layout import find_annotations
+from freqjax.data.instance.listing import Id
+from freqjax.data.instance.split import Example, InstanceSplit
 from freqjax.errors import InputError
 from freqjax.metrics.coco import pair_objects
 from freqjax.models import Truth
@@ -127,10 +127,8 @@ class InstanceTask(BaseTask):
     @classmethod
     def without_data(cls, config: ConfigDict) -> Self:
         """Takes the number of classes and the cap on objects from the config."""
-        count, cap = (
-            stated(config, "data.num_classes", 80),
-            stated(config, "data.max_instances", 100),
-        )
+        count = stated(config, "data.num_classes", 80)
+        cap = stated(config, "data.max_instances", 100)
         return cls(config, ("",) * count, category_ids=range(count), most_instances=cap)
 
     def blank_example(self) -> dict[str, Any]:
@@ -198,9 +196,8 @@ class InstanceTask(BaseTask):
         predict = self.predictor(variables, mesh, int(data.images.objects.max()))
         cap, ids = predict.model.max_detections, data.ids_of(self.class_names)
         own = {}
-        for (index, example), found in predict.stream(
-            (e.image, (n, e)) for n, e in pipeline.own_examples(data)
-        ):
+        examples = ((e.image, (n, e)) for n, e in pipeline.own_examples(data))
+        for (index, example), found in predict.stream(examples):
             truth, detections = data.annotations(example), report.as_results(found, example.id, ids)
             own[index] = _Scored(
                 example.id,

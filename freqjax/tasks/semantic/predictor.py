@@ -33,11 +33,8 @@ class Predictor(BasePredictor):
         """RGB [H, W, 3] or a file -> int32 labels [H, W]. A stack gives a stack, a list a list."""
         if is_single(images):
             return self._in_order([images])[0]
-        return (
-            self._in_order(images)
-            if isinstance(images, list | tuple)
-            else np.stack(self._in_order(images))
-        )
+        labels = self._in_order(images)
+        return labels if isinstance(images, list | tuple) else np.stack(labels)
 
     def stream(self, examples: Iterable[tuple[Any, Tag]]) -> Iterator[tuple[Tag, np.ndarray]]:
         """Turns (image, tag) into (tag, labels), in the order that images finish."""

@@ -16,10 +16,8 @@ class _Mosaic:
     """One view's logits side by side, as lines [columns * w, K] of cells."""
 
     def __init__(self, view: View, height: int, width: int) -> None:
-        self.down, self.across = (
-            _bands(view.vertical.stitching(height)),
-            _bands(view.horizontal.stitching(width)),
-        )
+        self.down = _bands(view.vertical.stitching(height))
+        self.across = _bands(view.horizontal.stitching(width))
         self.lines: dict[int, np.ndarray] = {}
         self.received = 0
         self._columns = len(view.horizontal.starts)
@@ -82,9 +80,8 @@ class Stitcher:
             scores = [mosaic.scores(self._next, column) for mosaic in mosaics]
             if len(scores) > 1:
                 scores = [scipy.special.softmax(part, axis=-1) for part in scores]
-            strip[:, column * _BLOCK : (column + 1) * _BLOCK] = sum(scores[1:], scores[0]).argmax(
-                -1
-            )
+            total = sum(scores[1:], scores[0])
+            strip[:, column * _BLOCK : (column + 1) * _BLOCK] = total.argmax(-1)
         self._next += 1
         for mosaic in mosaics:
             mosaic.forget_before(self._next)

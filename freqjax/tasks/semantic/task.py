@@ -15,7 +15,7 @@ from PIL import Image
 
 from freqjax import hosts, losses, ops
 from freqjax.data import colour, pipeline
-from freqjax.data.geometry import Augmentation
+from freqjax.data.semantic.augment import Augmentation
 from freqjax.data.semantic.layout import find_source
 from freqjax.data.semantic.split import VOID, Example, SemanticSplit
 from freqjax.errors import InputError, refuse
@@ -105,10 +105,8 @@ class SemanticTask(BaseTask):
     @classmethod
     def without_data(cls, config: ConfigDict) -> Self:
         """Classes that the config names or counts."""
-        count = len(config.data.class_names or config.loss.class_weights) or stated(
-            config, "data.num_classes", 20
-        )
-        return cls(config, ("",) * count)
+        listed = len(config.data.class_names or config.loss.class_weights)
+        return cls(config, ("",) * (listed or stated(config, "data.num_classes", 20)))
 
     def blank_example(self) -> dict[str, Any]:
         """One row of a training batch."""

@@ -6,11 +6,11 @@ from typing import Any, Self
 import hotcoco
 import numpy as np
 
+from freqjax.data.geometry import Size
 from freqjax.errors import InputError
 from freqjax.ops.paste import LEAST_SIDE, THRESHOLD
 from freqjax.ops.roi_bins import Bins
 
-Size = tuple[int, int]
 Rle = dict[str, Any]
 
 

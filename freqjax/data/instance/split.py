@@ -12,11 +12,11 @@ from typing import Any, Self
 import numpy as np
 
 from freqjax.data import cache
-from freqjax.data.coco import layout
-from freqjax.data.coco.builder import CocoInstances
-from freqjax.data.coco.id_masks import read_cityscapes, read_voc
-from freqjax.data.coco.listing import Id, Listing, read_listing
 from freqjax.data.images import Facts, decode_image
+from freqjax.data.instance import layout
+from freqjax.data.instance.builder import CocoInstances
+from freqjax.data.instance.id_masks import read_cityscapes, read_voc
+from freqjax.data.instance.listing import Id, Listing, read_listing
 from freqjax.errors import InputError, refuse
 
 _log = logging.getLogger(__name__)

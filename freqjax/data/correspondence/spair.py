@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from freqjax.data.pairs.pair import Pair, PairList, visible
+from freqjax.data.correspondence.pair import Pair, PairList, visible
 from freqjax.errors import InputError, refuse
 
 

@@ -5,9 +5,9 @@ import dataclasses
 import cv2
 import numpy as np
 
-from freqjax.data.coco.split import Example
 from freqjax.data.colour import draw_jitter
 from freqjax.data.geometry import Size, pad_to, resized_crop, scaled_size
+from freqjax.data.instance.split import Example
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,9 +65,8 @@ def _visible_bounds(frames: np.ndarray, masks: np.ndarray, extent: Size) -> np.n
     is_cut = (abs(boxes - frames) > 1).any(axis=1) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
     for index in np.flatnonzero(is_cut):
         mask = np.unpackbits(masks[index], axis=-1).view(bool)
-        edges = np.linspace(frames[index, :2], frames[index, 2:], len(mask) + 1).clip(
-            0, extent[::-1]
-        )
+        edges = np.linspace(frames[index, :2], frames[index, 2:], len(mask) + 1)
+        edges = edges.clip(0, extent[::-1])
         in_columns, in_rows = (np.diff(edges, axis=0) > 0).T
         mask = mask & in_rows[:, None] & in_columns
         xs, ys = np.flatnonzero(mask.any(axis=0)), np.flatnonzero(mask.any(axis=1))

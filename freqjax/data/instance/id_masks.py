@@ -8,9 +8,9 @@ import numpy as np
 import scipy.ndimage
 
 from freqjax.data import published
-from freqjax.data.coco.listing import Id, Listing
-from freqjax.data.coco.masks import encode_window
 from freqjax.data.images import check_header, decode_mask
+from freqjax.data.instance.listing import Id, Listing
+from freqjax.data.instance.masks import encode_window
 from freqjax.data.semantic.classes import read_classes
 from freqjax.errors import InputError
 

@@ -38,13 +38,10 @@ def find_annotations(root: Path, split: str) -> Path:
             )
         if found:
             return found[0]
-    if other := published.find_voc_list(root, split) or published.find_cityscapes_split(
-        root, split
-    ):
+    other = published.find_voc_list(root, split) or published.find_cityscapes_split(root, split)
+    if other:
         return other
-    likely = [
-        file for file in files if re.search("annotation|instances|coco", file.stem, re.I)
-    ] or files
+    likely = [f for f in files if re.search("annotation|instances|coco", f.stem, re.I)] or files
     if len(likely) == 1 and split in ("train", "val"):
         return likely[0]
     raise InputError(

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from freqjax.ops.boxes import box_iou
-from freqjax.ops.fusion import isolated
+from freqjax.ops.xla import isolated
 
 _CHUNK = 8  # Ground-truth boxes whose overlaps are in memory at once.
 

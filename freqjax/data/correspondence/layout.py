@@ -41,17 +41,8 @@ def find_list(root: Path, split: str) -> Path:
                 return found[0]
     if len(files) == 1 and split in _ALIASES and may_fall_back:
         return files[0]
-    wanted = (
-        f"Layout/large/{_ALIASES.get(split, (split,))[-1 if split == 'train' else 0]}.txt"
-        if layouts
-        else f"{split}_pairs.csv"
-    )
+    layout = f"Layout/large/{'trn' if split == 'train' else split}.txt"
+    missing = layout if layouts else f"{split}_pairs.csv"
     others = f" It has {', '.join(path.stem for path in files[:8])}." if files else ""
-    raise InputError(
-        " ".join(
-            [
-                f"{root} has no pair list for the split {split!r}: {wanted} is missing.{others}",
-                *hints,
-            ]
-        )
-    )
+    problem = f"{root} has no pair list for the split {split!r}: {missing} is missing.{others}"
+    raise InputError(" ".join([problem, *hints]))

@@ -5,9 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from freqjax.errors import check_choice
-from freqjax.ops.volumes import bilinear_weights, check_volume, read_at, swap_images, to_cells
-
-Size = jax.Array | tuple[int, int]
+from freqjax.ops.volumes import Size, bilinear_weights, check_volume, read_at, swap_images, to_cells
 
 _BLURS = {
     0: np.pad([[1.0]], 2),

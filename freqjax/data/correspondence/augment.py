@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 
 from freqjax.data.colour import draw_jitter
+from freqjax.data.correspondence.split import Example
 from freqjax.data.geometry import Size, resized_crop
-from freqjax.data.pairs.split import Example
 
 
 def stretch(image: np.ndarray, size: Size) -> np.ndarray:

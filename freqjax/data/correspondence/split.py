@@ -15,10 +15,10 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from freqjax.data import cache
+from freqjax.data.correspondence.lists import read_csv
+from freqjax.data.correspondence.pair import Pair
+from freqjax.data.correspondence.spair import read_spair
 from freqjax.data.images import Facts, decode_image, read_image
-from freqjax.data.pairs.lists import read_csv
-from freqjax.data.pairs.pair import Pair
-from freqjax.data.pairs.spair import read_spair
 from freqjax.errors import InputError, refuse
 
 _MARGIN = 0.1  # Share of an image's side by which a keypoint may lie outside it.

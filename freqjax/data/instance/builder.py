@@ -11,9 +11,10 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from freqjax.data.cache import Builder, in_threads
-from freqjax.data.coco.listing import Listing
-from freqjax.data.coco.masks import Size, parse_mask, rle_area
+from freqjax.data.geometry import Size
 from freqjax.data.images import Facts, read_image
+from freqjax.data.instance.listing import Listing
+from freqjax.data.instance.masks import parse_mask, rle_area
 from freqjax.errors import InputError, refuse
 
 _BOX_SLACK = 2  # Pixels, beside a fifth of its side, by which a bbox may differ from its mask.

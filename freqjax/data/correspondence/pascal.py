@@ -36,8 +36,7 @@ class Annotations:
         try:
             with path.open("rb") as file:
                 content = scipy.io.loadmat(file, variable_names=("kps", "bbox"))
-            return content["kps"].astype(float).reshape(-1, 2), content["bbox"].astype(
-                float
-            ).reshape(4)
+            points, box = (content[name].astype(float) for name in ("kps", "bbox"))
+            return points.reshape(-1, 2), box.reshape(4)
         except Exception as error:  # SciPy raises many kinds for a damaged file.
             raise InputError(f"needs {path}, which cannot be read ({error}); restore it") from error

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from freqjax.data.pairs import pascal
-from freqjax.data.pairs.pair import Pair, PairList, visible
-from freqjax.data.pairs.table import Table, read_table
+from freqjax.data.correspondence import pascal
+from freqjax.data.correspondence.pair import Pair, PairList, visible
+from freqjax.data.correspondence.table import Table, read_table
 from freqjax.errors import InputError, refuse
 
 _IMAGES = ("sourceimage", "targetimage")
@@ -130,13 +130,9 @@ class _Reader:
             axes = axes or [*points.T, *self._annotations.of(target, category)[0].T]
         if not self._labelled:
             targets = [self._numbers(cells[name]) for name in _COORDINATES[2:]]
-            axes = (
-                targets * 2
-                if cells["targetx"]
-                else axes[2:] * 2
-                if pascal_class
-                else [np.zeros(0)] * 4
-            )
+            if not cells["targetx"]:
+                targets = axes[2:] if pascal_class else [np.zeros(0)] * 2
+            axes = targets * 2
         if len(axes) != 4:
             raise InputError(
                 "needs the columns source_x, source_y, target_x and target_y, or PF-PASCAL's class "

@@ -1,1 +1,0 @@
-"""Instance masks in COCO's JSON format."""
