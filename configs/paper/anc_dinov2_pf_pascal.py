@@ -1,4 +1,4 @@
-"""ANC-Net (d) on a frozen DINOv2, on PF-PASCAL. It goes beyond the paper, so has no score.
+"""ANC-Net (d) with an adapter on a frozen DINOv2, on PF-PASCAL. The paper has no such run.
 
 python train.py --config=configs/paper/anc_dinov2_pf_pascal.py --workdir=runs/anc_dinov2_pf_pascal \
     --config.data.path=DIR
