@@ -16,7 +16,7 @@ from freqjax.config import flatten, make_config
 from freqjax.data.images import FULL_RANGE, measure_range
 from freqjax.errors import InputError
 from freqjax.tasks import TASKS
-from freqjax.tasks.base import BaseTask, automatic_dtype
+from freqjax.tasks.base import BaseTask
 
 _log = logging.getLogger(__name__)
 _LOCAL = ("data.cache_dir", "data.path")  # Keys that may differ between hosts.
@@ -90,27 +90,6 @@ def _names_and_variables(source: str, config: ConfigDict) -> tuple[tuple[str, ..
     if run.task.config[key] != config[key]:  # No shape would give this away.
         raise InputError(f"To fine-tune {source}, set {key}={run.task.config[key]}, as it has.")
     return run.task.class_names, jax.device_get(run.variables)
-
-
-def dry_run(config: ConfigDict, platform: str, devices: int) -> str:
-    """Lowers the training step for `devices` of a `platform`, and reports its costs."""
-    config = make_config(config)
-    if config.model.dtype == "auto":
-        config.model.dtype = automatic_dtype(platform)
-    mesh = engine.abstract_mesh(devices, config.train.fsdp)
-    plan, task = engine.Plan.of(config, mesh), TASKS[config.task].without_data(config)
-    costs, _ = engine.lower_step(task, config, plan, mesh, task.blank_example(), platform)
-    lines = {
-        "Lowered for": f"{devices} x {platform} in {config.model.dtype}",
-        "Mesh": ", ".join(f"{axis} {size}" for axis, size in mesh.shape.items()),
-        "Schedule": f"{plan.steps} steps of {plan.batch_size} examples",
-        "Parameters": f"{costs.parameters / 1e6:.2f} M",
-        "Batch for each device": f"{plan.batch_size // plan.accumulate // devices}",
-        "FLOPs for each device": f"{costs.flops / 1e9:.1f} G a step",
-        "State bytes for each device": f"{costs.variable_bytes / 1e6:.1f} MB of variables, "
-        f"{costs.optimizer_bytes / 1e6:.1f} MB of optimiser",
-    }
-    return "\n".join(f"{name}: {value}" for name, value in lines.items())
 
 
 def _check_same_experiment(

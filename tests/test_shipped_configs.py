@@ -44,9 +44,8 @@ def lower(config, platform, devices):
         engine.abstract_mesh(devices, config.train.fsdp),
     )
     with jax.default_matmul_precision("default"):
-        return engine.lower_step(
-            task, config, engine.Plan.of(config, mesh), mesh, task.blank_example(), platform
-        )
+        costs, traced = engine.trace_step(task, config, mesh, task.blank_example(), platform)
+        return costs, traced.lower(lowering_platforms=(platform,)).as_text()
 
 
 def shallow(name):

@@ -153,7 +153,7 @@ def _with_choices(function: Callable[..., Any], *arguments: Any) -> Any:
 
         def note(method: Any, args: Any, kwargs: Any, context: Any) -> Any:
             if context.method_name in seen:
-                seen[context.method_name].append(args[1])
+                seen[context.method_name] += jax.tree.leaves(args[1])
             return method(*args, **kwargs)
 
         with nn.intercept_methods(note):

@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     process.add_arguments(parser)
     cluster.add_arguments(parser)
     group = parser.add_argument_group("checking a config without data or an accelerator")
-    group.add_argument("--dry_run", action="store_true", help="lower the step and print its costs")
-    group.add_argument("--platform", choices=("tpu", "cuda", "cpu"), help="default: tpu")
+    group.add_argument("--dry_run", action="store_true", help="print what the step would cost")
+    group.add_argument("--platform", choices=("tpu", "cuda", "cpu"), help="default: tpu. cuda also compiles, if jax[cuda] is installed")
     group.add_argument("--devices", type=int, help="default: 1")
     parser.epilog = "Change any key with --config.KEY=VALUE, as in --config.data.path=DIR."
 
@@ -27,15 +27,15 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Trains."""
     import jax
 
-    from freqjax import runs
+    from freqjax import dry_run, runs
     from freqjax.config import read_config
 
     if options.dry_run:
         jax.config.update("jax_platforms", "cpu")
         devices = 1 if options.devices is None else options.devices
-        print(
-            runs.dry_run(read_config(options.config, overrides), options.platform or "tpu", devices)
-        )
+        config = read_config(options.config, overrides)
+        for line in dry_run.report(config, options.platform or "tpu", devices):
+            print(line, flush=True)
         return
     if options.platform or options.devices is not None:
         raise InputError("--platform and --devices go with --dry_run. Training uses every device.")

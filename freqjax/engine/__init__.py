@@ -1,7 +1,7 @@
 """One training loop for every task: mesh, state, optimiser, step, checkpoints and logs."""
 
 from freqjax.engine.checkpoints import Checkpoints, Info
-from freqjax.engine.dry_run import lower_step
+from freqjax.engine.dry_run import trace_step
 from freqjax.engine.lock import exclusive
 from freqjax.engine.loop import train
 from freqjax.engine.mesh import abstract_mesh, make_mesh, to_local, with_shardings
@@ -17,11 +17,11 @@ __all__ = [
     "Task",
     "abstract_mesh",
     "exclusive",
-    "lower_step",
     "make_mesh",
     "newest_info",
     "read_live",
     "to_local",
+    "trace_step",
     "train",
     "with_shardings",
 ]

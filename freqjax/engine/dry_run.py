@@ -1,4 +1,4 @@
-"""What a training step would cost on other hardware, found by lowering it there."""
+"""A training step for other hardware, traced from shapes alone, and what it would cost."""
 
 import dataclasses
 import math
@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import AbstractMesh
+from jax.sharding import AbstractMesh, Mesh
 from ml_collections import ConfigDict
 
 from freqjax.engine.mesh import batch_sharding
@@ -35,10 +35,11 @@ class Costs:
     optimizer_bytes: int
 
 
-def lower_step(
-    task: Task, config: ConfigDict, plan: Plan, mesh: AbstractMesh, example: Tree, platform: str
-) -> tuple[Costs, str]:
-    """The costs and the StableHLO of the step, for batches of the shapes of one `example`."""
+def trace_step(
+    task: Task, config: ConfigDict, mesh: Mesh | AbstractMesh, example: Tree, platform: str
+) -> tuple[Costs, jax.stages.Traced]:
+    """The costs on `platform`, and the step for batches of the shapes of one `example`."""
+    plan = Plan.of(config, mesh)
     trainer = Trainer(task, make_optimizer(config.optimizer, plan, task.role), mesh, config.seed)
 
     def batched(array: Any, size: int) -> jax.ShapeDtypeStruct:
@@ -55,7 +56,7 @@ def lower_step(
         _device_bytes(trainer.shapes.variables),
         _device_bytes(trainer.shapes.optimizer),
     )
-    return costs, traced.lower(lowering_platforms=(platform,)).as_text()
+    return costs, traced
 
 
 def _device_bytes(shapes: Tree) -> int:

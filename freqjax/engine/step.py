@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.experimental.layout import Layout, with_layout_constraint
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from freqjax.engine.mesh import batch_sharding, with_shardings
@@ -21,6 +22,13 @@ class State(NamedTuple):
 
 def _as_key(draw: jax.Array) -> jax.Array:
     return jax.random.fold_in(jax.random.key(draw[0]), draw[1])
+
+
+def _row_major(gradients: Tree) -> Tree:
+    """Otherwise a GPU updates kernels in cuDNN's layout, and copies all their state into it."""
+    return jax.tree.map(
+        lambda x: with_layout_constraint(x, Layout((0, 1, 2, 3))) if x.ndim == 4 else x, gradients
+    )
 
 
 class Trainer:
@@ -81,6 +89,7 @@ class Trainer:
             return jnp.asarray(sum(terms.values())), (terms, changed)
 
         (loss, (terms, changed)), gradients = jax.value_and_grad(objective, has_aux=True)(params)
+        gradients = jax.lax.platform_dependent(gradients, cuda=_row_major, default=lambda same: same)
         updates, slots = self._optimizer.update(gradients, state.optimizer, params)
         variables = {**state.variables, **changed, "params": optax.apply_updates(params, updates)}
         scalars = {"loss": loss, **terms, "gradient_norm": optax.tree.norm(gradients)}

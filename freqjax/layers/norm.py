@@ -44,7 +44,9 @@ class BatchNorm(nn.Module):
                 unbiased = variance * (count / max(count - 1, 1))
                 running_mean.value = _MOMENTUM * running_mean.value + (1 - _MOMENTUM) * mean
                 running_var.value = _MOMENTUM * running_var.value + (1 - _MOMENTUM) * unbiased
-        return ((wide - mean) * (scale * jax.lax.rsqrt(variance + _EPSILON)) + bias).astype(x.dtype)
+        # The map meets only `factor` and one shift, so the backward pass sums over it twice, at once.
+        factor, centre = scale * jax.lax.rsqrt(variance + _EPSILON), jax.lax.stop_gradient(mean)
+        return ((wide - centre) * factor + (bias - (mean - centre) * factor)).astype(x.dtype)
 
 
 class GroupNorm(nn.Module):

@@ -13,35 +13,32 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from freqjax.errors import InputError
-from freqjax.ops.bands import sum_over_resized
+from freqjax.ops.bands import keep, sum_over_resized
 from freqjax.ops.maps import widen
 
 Weights = ArrayLike | Sequence[float] | None
+Pair = tuple[jax.Array, jax.Array]
 
 
 class _Sums(NamedTuple):
-    """Over the pixels that count, each [K].
+    """Over the pixels that count.
 
     Attributes:
-        surprise: -log p at the class's own pixels.
-        overlap: p at those.
-        mass: p at all.
-        area: The number of the class's pixels.
+        weighted_loss: A scalar: -log p of each pixel's own class, times that class's weight.
+        overlap: [K], p at the class's own pixels.
+        mass: [K], p at all.
+        area: [K], the number of the class's pixels.
         strays: A scalar: how many labels are out of range.
     """
 
-    surprise: jax.Array
+    weighted_loss: jax.Array
     overlap: jax.Array
     mass: jax.Array
     area: jax.Array
     strays: jax.Array
 
-    def cross_entropy(self, pixels: int, class_weights: Weights) -> jax.Array:
-        shape = self.area.shape
-        weights = jnp.ones(shape) if class_weights is None else jnp.asarray(class_weights)
-        if weights.shape != shape:
-            raise InputError(f"class_weights must be [{shape[0]}], got {list(weights.shape)}.")
-        return self._poison() + (weights * self.surprise).sum() / pixels
+    def cross_entropy(self, pixels: int) -> jax.Array:
+        return self._poison() + self.weighted_loss / pixels
 
     def dice(self, smooth: float) -> jax.Array:
         present = self.area > 0
@@ -53,22 +50,52 @@ class _Sums(NamedTuple):
         return jnp.where(self.strays > 0, jnp.nan, 0.0)
 
 
-def _sum_up(logits: jax.Array, labels: jax.Array, ignore_label: int, axis: int = -1) -> _Sums:
+def _at_target(values: jax.Array, targets: jax.Array, axis: int) -> jax.Array:
+    """Keeps `axis`. XLA would turn a sum into a gather, which collects a sharded batch."""
+    return jnp.where(targets, values, -jnp.inf).max(axis, keepdims=True)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _total_and_own(logits: jax.Array, targets: jax.Array, axis: int) -> Pair:
+    """Each pixel's log-sum-exp, and the logit of its own class, without storing the powers."""
+    # Without the barrier, a GPU's softmax kernel takes over and stores the differences.
+    highest = jax.lax.optimization_barrier(logits.max(axis, keepdims=True))
+    total = highest + jnp.log(jnp.exp(logits - highest).sum(axis, keepdims=True))
+    return total, _at_target(logits, targets, axis)
+
+
+@_total_and_own.defjvp
+def _total_and_own_jvp(axis: int, primals: Pair, tangents: Pair) -> tuple[Pair, Pair]:
+    (logits, targets), tangent = primals, tangents[0]
+    total, own = map(keep, _total_and_own(logits, targets, axis))
+    return (total, own), (
+        (jnp.exp(logits - total) * tangent).sum(axis, keepdims=True),
+        jnp.where(targets, tangent, 0).sum(axis, keepdims=True),
+    )
+
+
+def _sum_up(
+    logits: jax.Array, labels: jax.Array, axis: int, *, ignore_label: int, weights: Weights = None
+) -> _Sums:
     """The classes lie along `axis` of `logits`, which `labels` lacks."""
-    count = logits.shape[axis]
+    logits, count = widen(logits), logits.shape[axis]
+    weights = jnp.ones(count) if weights is None else jnp.asarray(weights)
+    if weights.shape != (count,):
+        raise InputError(f"class_weights must be [{count}], got {list(weights.shape)}.")
     others = tuple(n for n in range(logits.ndim) if n != axis % logits.ndim)
     labels = jnp.expand_dims(labels.astype(jnp.int32), axis)
     counted = labels != ignore_label
     targets = jnp.where(counted, labels, -1) == jnp.expand_dims(jnp.arange(count), others)
-    shifted = widen(logits) - jax.lax.stop_gradient(logits).max(axis, keepdims=True)
-    powers = jnp.exp(shifted)
-    total = powers.sum(axis, keepdims=True)
+    is_class = counted & (labels >= 0) & (labels < count)
+    total, own = _total_and_own(logits, targets, axis)
+    losses = jnp.where(is_class, total - own, 0)
+    factors = jnp.where(is_class, _at_target(jnp.expand_dims(weights, others), targets, axis), 0)
     return _Sums(
-        jnp.where(targets, jnp.log(total) - shifted, 0).sum(others),
-        jnp.where(targets, powers / total, 0).sum(others),
-        jnp.where(counted, powers / total, 0).sum(others),
+        (keep(factors) * losses).sum(),
+        jnp.where(targets, jnp.exp(-losses), 0).sum(others),
+        jnp.where(counted, jnp.exp(logits - total), 0).sum(others),
         targets.sum(others, dtype=total.dtype),
-        (counted & ((labels < 0) | (labels >= count))).sum(dtype=total.dtype),
+        (counted & ~is_class).sum(dtype=total.dtype),
     )
 
 
@@ -99,7 +126,8 @@ def cross_entropy(
         class_weights: A factor [K] for the pixels of each class.
     """
     _check(labels, logits.shape[:-1])
-    return _sum_up(logits, labels, ignore_label).cross_entropy(labels.size, class_weights)
+    sums = _sum_up(logits, labels, -1, ignore_label=ignore_label, weights=class_weights)
+    return sums.cross_entropy(labels.size)
 
 
 def dice(
@@ -117,7 +145,7 @@ def dice(
         smooth: Steadies the score of small classes.
     """
     _check(labels, logits.shape[:-1])
-    return _sum_up(logits, labels, ignore_label).dice(smooth)
+    return _sum_up(logits, labels, -1, ignore_label=ignore_label).dice(smooth)
 
 
 def segmentation(
@@ -138,6 +166,6 @@ def segmentation(
             f"{list(labels.shape)}."
         )
     _check(labels, (len(logits), *labels.shape[1:]))
-    sum_up = functools.partial(_sum_up, ignore_label=ignore_label, axis=2)
+    sum_up = functools.partial(_sum_up, ignore_label=ignore_label, weights=class_weights)
     sums = sum_over_resized(sum_up, widen(logits), labels.astype(jnp.int32), fill=ignore_label)
-    return sums.cross_entropy(labels.size, class_weights), sums.dice(smooth)
+    return sums.cross_entropy(labels.size), sums.dice(smooth)

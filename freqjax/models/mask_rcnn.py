@@ -22,6 +22,7 @@ from freqjax.models.box_head import (
 from freqjax.models.grid_head import GridMaskHead
 from freqjax.models.rpn import RPN
 from freqjax.ops.boxes import encode_boxes
+from freqjax.ops.roi_align import align_together
 from freqjax.ops.xla import take_rows
 
 _BOX_BINS, _MASK_BINS = 7, 14
@@ -91,7 +92,7 @@ class MaskRCNN(nn.Module):
         """
         levels = self.neck(self.backbone(images, train=False))
         proposals = self.rpn(levels, extents, candidates=self.proposals, count=self.proposals)
-        logits, deltas = self.box_head(self._pool(levels, proposals.boxes, _BOX_BINS))
+        logits, deltas = self.box_head(self._pool(levels, {_BOX_BINS: proposals.boxes})[_BOX_BINS])
         select = functools.partial(
             select_detections,
             count=self.max_detections,
@@ -99,7 +100,8 @@ class MaskRCNN(nn.Module):
             nms_threshold=self.nms_threshold,
         )
         found = jax.vmap(select)(proposals.boxes, proposals.valid, logits, deltas, extents)
-        return found, self._masks(levels, found.boxes, found.classes)
+        pooled = self._pool(levels, {_MASK_BINS: found.boxes})[_MASK_BINS]
+        return found, self._masks(pooled, found.classes)
 
     def sample(
         self, images: jax.Array, extents: jax.Array, truth: Truth, key: jax.Array
@@ -120,17 +122,17 @@ class MaskRCNN(nn.Module):
             proposals.boxes, proposals.valid, truth.boxes, truth.valid, keys[0]
         )
         leading = jax.tree.map(lambda field: field[:, : self.foreground_rois], samples)
+        leading = leading._replace(boxes=jnp.where(leading.foreground[..., None], leading.boxes, 0))
+        pooled = self._pool(levels, {_BOX_BINS: samples.boxes, _MASK_BINS: leading.boxes})
         mask_loss = "dct_mask" if self.has_dct_head else "grid_mask"
         return {
             "rpn": self.rpn.sample(levels, extents, truth.boxes, truth.valid, keys[1]),
-            "box_head": self._box_terms(levels, samples, truth),
-            mask_loss: self._mask_terms(levels, leading, truth),
+            "box_head": self._box_terms(pooled[_BOX_BINS], samples, truth),
+            mask_loss: self._mask_terms(pooled[_MASK_BINS], leading, truth),
         }
 
-    def _box_terms(
-        self, levels: Sequence[jax.Array], samples: Samples, truth: Truth
-    ) -> dict[str, jax.Array]:
-        logits, deltas = self.box_head(self._pool(levels, samples.boxes, _BOX_BINS))
+    def _box_terms(self, pooled: jax.Array, samples: Samples, truth: Truth) -> dict[str, jax.Array]:
+        logits, deltas = self.box_head(pooled)
         classes, boxes = (take_rows(x, samples.instance) for x in (truth.classes, truth.boxes))
         return {
             "logits": logits,
@@ -141,32 +143,24 @@ class MaskRCNN(nn.Module):
         }
 
     def _mask_terms(
-        self, levels: Sequence[jax.Array], samples: Samples, truth: Truth
+        self, pooled: jax.Array, samples: Samples, truth: Truth
     ) -> dict[str, jax.Array]:
-        boxes = jnp.where(samples.foreground[..., None], samples.boxes, 0)
         classes, packed, frames = (
             take_rows(x, samples.instance) for x in (truth.classes, truth.masks, truth.frames)
         )
-        predicted = self._masks(levels, boxes, classes)
+        predicted = self._masks(pooled, classes)
         size = self.mask_size if self.has_dct_head else predicted.shape[-1]
-        targets = ops.reframe_masks(jnp.unpackbits(packed, axis=-1), frames, boxes, size=size)
+        targets = ops.reframe_masks(jnp.unpackbits(packed, axis=-1), frames, samples.boxes, size=size)
         if self.has_dct_head:
             targets = ops.dct_encode(targets, num_coefficients=predicted.shape[-1])
         return {"predicted": predicted, "targets": targets, "valid": samples.foreground}
 
-    def _masks(
-        self, levels: Sequence[jax.Array], boxes: jax.Array, classes: jax.Array
-    ) -> jax.Array:
-        pooled = self._pool(levels, boxes, _MASK_BINS)
+    def _masks(self, pooled: jax.Array, classes: jax.Array) -> jax.Array:
         if isinstance(self.mask_head, DCTMaskHead):
             return self.mask_head(pooled)
         return self.mask_head(pooled, classes)
 
-    def _pool(self, levels: Sequence[jax.Array], boxes: jax.Array, bins: int) -> jax.Array:
-        return ops.pyramid_roi_align(
-            levels[:-1],
-            boxes,
-            output_size=bins,
-            strides=STRIDES[:-1],
-            sampling_ratio=self.sampling_ratio,
-        )
+    def _pool(
+        self, levels: Sequence[jax.Array], boxes: dict[int, jax.Array]
+    ) -> dict[int, jax.Array]:
+        return align_together(levels[:-1], boxes, STRIDES[:-1], self.sampling_ratio)

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 
 from freqjax.ops.boxes import box_iou
-from freqjax.ops.xla import isolated
+from freqjax.ops.xla import computed_once, sized_by_platform
 
-_CHUNK = 8  # Ground-truth boxes whose overlaps are in memory at once.
+_CHUNK = {"cpu": 8, "default": 128}  # Ground-truth boxes whose overlaps are in memory at once.
 
 
 class Match(NamedTuple):
@@ -46,22 +46,26 @@ class Match(NamedTuple):
 def match_boxes(truth: jax.Array, valid: jax.Array, candidates: jax.Array) -> Match:
     """Matches `candidates` [A, 4] to the `valid` [G] boxes of `truth` [G, 4].
 
-    Memory does not grow with G, and time grows with the last valid box, not with the padding.
+    Memory holds the overlaps of a chunk of boxes. If there is more than one chunk, time grows with
+    the last valid box, not with the padding.
     """
     truth = jnp.where(valid[:, None], truth, 0)
-    truth = jnp.pad(truth, [(0, _CHUNK - len(truth) % _CHUNK), (0, 0)])
     used = jnp.where(valid, jnp.arange(len(valid), dtype=jnp.int32) + 1, 0).max(initial=0)
 
-    def add_chunk(number: jax.Array, match: Match) -> Match:
-        chunk = jax.lax.dynamic_slice_in_dim(truth, number * _CHUNK, _CHUNK)
-        # Ties are tested by equality, so each overlap must be computed once, not in each fusion.
-        new = Match.of(_overlaps(chunk, candidates))
-        index = jnp.where(new.iou > match.iou, new.box + number * _CHUNK, match.box)
-        return Match(index, jnp.maximum(new.iou, match.iou), match.is_best | new.is_best)
+    def in_chunks(size: int, truth: jax.Array, candidates: jax.Array) -> Match:
+        if len(truth) <= size:
+            return Match.of(_overlaps(truth, candidates))
+        chunks = jnp.pad(truth, [(0, -len(truth) % size), (0, 0)]).reshape(-1, size, 4)
 
-    return jax.lax.fori_loop(
-        0, -(-used // _CHUNK), add_chunk, Match.of(box_iou(truth[:0], candidates))
-    )
+        def add_chunk(number: jax.Array, match: Match) -> Match:
+            new = Match.of(_overlaps(chunks[number], candidates))
+            index = jnp.where(new.iou > match.iou, new.box + number * size, match.box)
+            return Match(index, jnp.maximum(new.iou, match.iou), match.is_best | new.is_best)
+
+        nothing = Match.of(box_iou(truth[:0], candidates))
+        return jax.lax.fori_loop(0, -(-used // size), add_chunk, nothing)
+
+    return sized_by_platform(in_chunks, _CHUNK, truth, candidates)
 
 
-_overlaps = isolated(box_iou)
+_overlaps = computed_once(box_iou)  # Ties are tested by equality.

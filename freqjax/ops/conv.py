@@ -19,8 +19,14 @@ def conv2d(
 
     The kernel's sides are odd.
     """
-    if kernel.shape[:2] == (1, 1):
-        x, stride = x[:, ::stride, ::stride], 1
+    if kernel.shape[:2] == (1, 1) and stride > 1:
+        # The GPU compiler of jax 0.10 aborts when it fuses such a slice into a matmul.
+        return jax.lax.platform_dependent(
+            x,
+            kernel,
+            cpu=lambda x, kernel: conv2d(x[:, ::stride, ::stride], kernel, groups=groups),
+            default=functools.partial(_convolve, dilation=1, stride=stride, groups=groups),
+        )
     if groups > 1 or stride > 1 or x.size == 0:
         return _convolve(x, kernel, dilation, stride, groups)
     # Inside `shard_map`, this makes the kernel vary as `x` does, so that its gradient is summed.
@@ -30,7 +36,7 @@ def conv2d(
 def _convolve(
     x: jax.Array, kernel: jax.Array, dilation: int, stride: int = 1, groups: int = 1
 ) -> jax.Array:
-    if kernel.shape[:2] == (1, 1) and groups == 1:
+    if kernel.shape[:2] == (1, 1) and stride == groups == 1:
         return x @ kernel[0, 0]
     return jax.lax.conv_general_dilated(
         x,

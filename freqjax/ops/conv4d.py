@@ -2,10 +2,12 @@
 
 The transform turns the k1 * k2 taps on those axes into one complex product, which at 5^4 needs a
 tenth of the multiplications. Complex numbers are held as (real, imaginary) pairs of real arrays, so
-the op runs in bfloat16 too. One row of frequencies is in memory at a time.
+the op runs in bfloat16 too. A CPU takes one row of frequencies at a time, and an accelerator all
+that fit a fixed budget of memory.
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import jax
@@ -14,6 +16,11 @@ import numpy as np
 
 from freqjax.errors import InputError
 from freqjax.ops.maps import on_any_mesh, widen
+from freqjax.ops.xla import sized_by_platform
+
+_VALUES_AT_ONCE = {"cpu": 0, "default": 2**27}  # Of each volume, stacked with their taps.
+
+Rows = tuple[jax.Array, ...]
 
 
 @on_any_mesh
@@ -105,14 +112,29 @@ def _shifts(x: jax.Array, axis: int, taps: int, padding: tuple[int, int]) -> lis
     return [jax.lax.slice_in_dim(x, tap, tap + length, axis=axis) for tap in range(taps)]
 
 
+def _map_rows(
+    function: Callable[[Rows], jax.Array], rows: Rows, shape: tuple[int, ...]
+) -> jax.Array:
+    """`function` of each row of frequencies, for a kernel of this `shape`."""
+    count, _, width, _, *plane, _ = rows[0].shape
+    values = 2 * width * plane[0] * plane[1] * max(shape[2:4]) * max(shape[4:])
+
+    def in_batches(budget: int, rows: Rows) -> jax.Array:
+        if count * values <= budget:
+            return jax.vmap(function)(rows)
+        return jax.lax.map(function, rows, batch_size=budget // values or None)
+
+    return sized_by_platform(in_batches, _VALUES_AT_ONCE, rows)
+
+
 @jax.custom_vjp
 def _convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """At each frequency, the taps along Wt join the inputs of one matmul, and Ht's its outputs."""
     transform, height = _Transform.of(x, kernel.shape), x.shape[3]
-    _, _, tall, wide, channels, features = kernel.shape
+    _, _, tall, wide, channels, features = shape = kernel.shape
     kernel = kernel.transpose(0, 1, 3, 4, 2, 5).reshape(*kernel.shape[:2], wide, channels, -1)
 
-    def filter_row(inputs: tuple[jax.Array, jax.Array]) -> jax.Array:
+    def filter_row(inputs: Rows) -> jax.Array:
         row, taps = inputs
         response = jnp.tensordot(taps, kernel, axes=2, precision="highest").astype(x.dtype)
         real, imaginary = jnp.unstack(response, axis=1)
@@ -127,7 +149,7 @@ def _convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
         total = jnp.stack(jnp.unstack(total.astype(x.dtype), axis=4), 1)
         return jnp.tensordot(transform.across.transpose(2, 3, 0, 1), total, axes=2)
 
-    rows = jax.lax.map(filter_row, (transform.rows(x), transform.taps))
+    rows = _map_rows(filter_row, (transform.rows(x), transform.taps), shape)
     return jnp.moveaxis(jnp.tensordot(transform.down.transpose(2, 0, 1), rows, axes=2), 2, 0)
 
 
@@ -146,7 +168,7 @@ def _correlate(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> ja
     transform = _Transform.of(x, shape)
     _, _, tall, wide, channels, features = shape
 
-    def add_row(total: jax.Array, inputs: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
+    def correlate_row(inputs: Rows) -> jax.Array:
         row, cotangent_row, taps = inputs
         left = _shifts(transform.spectrum(row), 3, wide, (tall // 2, wide // 2))
         right = _shifts(transform.spectrum(cotangent_row), 2, tall, (tall - 1, 0))[::-1]
@@ -157,15 +179,10 @@ def _correlate(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> ja
         real = blocks[:, :, 0, :, :, 0] + blocks[:, :, 1, :, :, 1]
         imaginary = blocks[:, :, 0, :, :, 1] - blocks[:, :, 1, :, :, 0]
         spectrum, back = jnp.stack([real, imaginary], 1), taps.transpose(2, 3, 0, 1)
-        return total + jnp.tensordot(back, spectrum, axes=2, precision="highest"), None
+        return jnp.tensordot(back, spectrum, axes=2, precision="highest")
 
-    zeros = jnp.zeros_like(
-        cotangent, transform.taps.dtype, (*shape[:2], wide, channels, tall, features)
-    )
-    total, _ = jax.lax.scan(
-        add_row, zeros, (transform.rows(x), transform.rows(cotangent), transform.taps)
-    )
-    return total.transpose(0, 1, 4, 2, 3, 5)
+    rows = transform.rows(x), transform.rows(cotangent), transform.taps
+    return _map_rows(correlate_row, rows, shape).sum(axis=0).transpose(0, 1, 4, 2, 3, 5)
 
 
 def _forward(x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:

@@ -102,7 +102,9 @@ def dct_encode(masks: jax.Array, *, num_coefficients: int = 300) -> jax.Array:
     basis, ranks = truncated_basis(masks.shape[-1], num_coefficients)
     factor = jnp.asarray(basis.T, masks.dtype)
     across = jnp.matmul(masks, factor, precision="highest")
-    transposed = jnp.matmul(across.mT, factor, precision="highest")
+    # The GPU compiler of jax 0.10 would fuse this reshape into a matmul that it cannot always tile.
+    lines = jax.lax.optimization_barrier(jax.lax.collapse(across.mT, 0, -1))
+    transposed = jnp.matmul(lines, factor, precision="highest")
     entries = transposed.reshape(*masks.shape[:-2], ranks.size)
     return entries[..., np.argsort(ranks.T, axis=None)[:num_coefficients]]
 

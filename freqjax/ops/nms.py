@@ -10,8 +10,10 @@ from freqjax.errors import InputError
 from freqjax.ops.boxes import box_iou
 from freqjax.ops.maps import on_any_mesh, widen
 from freqjax.ops.select import top_indices
+from freqjax.ops.xla import computed_once, sized_by_platform
 
-_TILE = 256
+# The boxes of a tile, and the rounds of suppression within it, in one pass of the loop.
+_PASS = {"cpu": (256, 4), "default": (4096, 12)}
 
 
 class _Boxes(NamedTuple):
@@ -19,11 +21,14 @@ class _Boxes(NamedTuple):
     classes: jax.Array
     indices: jax.Array
 
-    def tile(self, number: jax.Array) -> "_Boxes":
-        return _Boxes(*(jax.lax.dynamic_slice_in_dim(x, number * _TILE, _TILE) for x in self))
 
+class _State(NamedTuple):
+    """The `count` boxes `kept` so far, and a `guess` of which ones stay in the tile at `start`."""
 
-_State = tuple[jax.Array, _Boxes, jax.Array]  # The next tile, the kept boxes and their count.
+    kept: _Boxes
+    count: jax.Array
+    start: jax.Array
+    guess: jax.Array
 
 
 @functools.partial(jax.jit, static_argnames="max_outputs")
@@ -60,13 +65,9 @@ def nms(
         )
     if max_outputs < 0:
         raise InputError(f"max_outputs must not be negative, got {max_outputs}.")
-    if not len(boxes):
+    if not len(boxes) or not max_outputs:
         return jnp.zeros(max_outputs, jnp.int32), jnp.zeros(max_outputs, bool)
     return _suppress(scores, boxes, classes, valid, iou_threshold, max_outputs=max_outputs)
-
-
-def _whole_tiles(count: int) -> int:
-    return max(-(-count // _TILE), 1) * _TILE
 
 
 @on_any_mesh
@@ -79,46 +80,53 @@ def _suppress(
     *,
     max_outputs: int,
 ) -> tuple[jax.Array, jax.Array]:
-    order, found = top_indices(scores, valid, _whole_tiles(len(boxes)))
+    order, found = top_indices(scores, valid, len(boxes))
     ranked = _Boxes(jax.lax.stop_gradient(widen(boxes))[order], classes[order], order)
-    total = found.sum(dtype=jnp.int32)
-    slots = jnp.arange(_TILE, dtype=jnp.int32)
+    search = functools.partial(_by_tiles, room=min(max_outputs, len(boxes)))
+    kept, count = sized_by_platform(search, _PASS, ranked, found.sum(dtype=jnp.int32), threshold)
+    return jnp.pad(kept, (0, max_outputs - len(kept))), jnp.arange(max_outputs) < count
 
-    def covers(earlier: _Boxes, later: _Boxes) -> jax.Array:
-        alike = earlier.classes[:, None] == later.classes
-        return alike & (box_iou(earlier.corners, later.corners) > threshold)
 
-    def unfinished(state: _State) -> jax.Array:
-        number, _, count = state
-        return (number * _TILE < total) & (count < max_outputs)
+def _covers(first: _Boxes, second: _Boxes, threshold: jax.Array) -> jax.Array:
+    """[M, N]: which of the `first` boxes would suppress which of the `second`."""
+    alike = first.classes[:, None] == second.classes
+    return alike & (box_iou(first.corners, second.corners) > threshold)
 
-    def add_tile(state: _State) -> _State:
-        number, kept, count = state
-        tile = ranked.tile(number)
 
-        def against_kept(index: jax.Array, alive: jax.Array) -> jax.Array:
-            filled = index * _TILE + slots < count
-            return alive & ~(covers(kept.tile(index), tile) & filled[:, None]).any(axis=0)
+@computed_once  # Rounds that disagreed on an overlap might never settle.
+def _covers_later(tile: _Boxes, threshold: jax.Array) -> jax.Array:
+    return jnp.triu(_covers(tile, tile, threshold), 1)
 
-        alive = jax.lax.fori_loop(
-            0, -(-count // _TILE), against_kept, number * _TILE + slots < total
-        )
-        alive = _settle(alive, covers(tile, tile) & (slots[:, None] < slots))
-        places = jnp.where(alive, count + jnp.cumsum(alive) - 1, len(kept.indices))
+
+def _by_tiles(
+    sizes: tuple[int, int], ranked: _Boxes, total: jax.Array, threshold: jax.Array, *, room: int
+) -> tuple[jax.Array, jax.Array]:
+    """The indices [room] that are kept of the first `total` boxes, and how many those are.
+
+    Greedy suppression within a tile is a fixed point, and each round settles a box or more. A tile
+    that has not settled gets another pass. So there is one loop, and a GPU's host waits seldom.
+    """
+    size, rounds = min(sizes[0], len(ranked.indices)), sizes[1]
+    slots = jnp.arange(size, dtype=jnp.int32)
+    ranked = jax.tree.map(lambda x: jnp.concatenate([x, x[: -len(x) % size]]), ranked)
+
+    def advance(state: _State) -> _State:
+        kept, count, start, guess = state
+        tile = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, start, size), ranked)
+        filled = jnp.arange(room)[:, None] < count
+        alive = (start + slots < total) & ~(_covers(kept, tile, threshold) & filled).any(axis=0)
+        within = _covers_later(tile, threshold)
+        guess &= alive
+        for _ in range(rounds):
+            before, guess = guess, alive & ~(within & guess[:, None]).any(axis=0)
+        settled = (guess == before).all()
+        added = guess & settled
+        places = jnp.where(added, count + jnp.cumsum(added) - 1, room)
         kept = jax.tree.map(lambda old, new: old.at[places].set(new, mode="drop"), kept, tile)
-        return number + 1, kept, count + alive.sum(dtype=jnp.int32)
+        count += added.sum(dtype=jnp.int32)
+        return _State(kept, count, jnp.where(settled, start + size, start), guess | settled)
 
-    room = _whole_tiles(max_outputs)
     empty = jax.tree.map(lambda x: jnp.zeros_like(x, shape=(room, *x.shape[1:])), ranked)
-    _, kept, count = jax.lax.while_loop(unfinished, add_tile, (0 * total, empty, 0 * total))
-    return kept.indices[:max_outputs], jnp.arange(max_outputs) < count
-
-
-def _settle(alive: jax.Array, covers: jax.Array) -> jax.Array:
-    """Greedy suppression within a tile, as a fixed point. Each round settles a box or more."""
-
-    def advance(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        keep = alive & ~(covers & state[0][:, None]).any(axis=0)
-        return keep, (keep != state[0]).any()
-
-    return jax.lax.while_loop(lambda state: state[1], advance, (alive, alive.any()))[0]
+    first = _State(empty, 0 * total, 0 * total, slots < total)
+    last = jax.lax.while_loop(lambda now: (now.start < total) & (now.count < room), advance, first)
+    return last.kept.indices, last.count

@@ -3,12 +3,13 @@
 Pooling is linear and separable: out = Wy X Wx^T over the pixels under a box. Those pixels are cut
 into square tiles, and the tiles of an image's boxes form one list. A loop takes a chunk of the list
 at a time: one gather of channel rows, then two matmuls. So the work follows the boxes' total area,
-and the memory is that of a chunk.
+and the memory is that of a chunk. Several sets of boxes can share the loop and its gradient.
 """
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +18,11 @@ import numpy as np
 from freqjax.errors import InputError
 from freqjax.ops.maps import on_any_mesh, widen
 from freqjax.ops.roi_bins import Bins
+from freqjax.ops.xla import sized_by_platform
 
 _TILE = 16
-_CHUNK = {"cpu": 8, "default": 256}  # Tiles of each image in a pass: a cache's worth, or many.
+_CHUNK = {"cpu": 8, "default": 1024}  # The most tiles of an image's list in one pass.
+_TILES_FOR_A_BOX = 1.5  # In one pass. A pyramid's boxes have two to four, so few passes are needed.
 _CANONICAL_SIDE, _CANONICAL_STRIDE = 224, 16
 
 
@@ -63,6 +66,28 @@ def pyramid_roi_align(
     sampling_ratio: int = 0,
 ) -> jax.Array:
     """`roi_align` of each box on the one of `levels` that suits its size; see `assign_levels`."""
+    return align_together(levels, {output_size: boxes}, strides, sampling_ratio)[output_size]
+
+
+def align_together(
+    levels: Sequence[jax.Array],
+    boxes: Mapping[int, jax.Array],
+    strides: Sequence[float],
+    sampling_ratio: int,
+) -> dict[int, jax.Array]:
+    """`pyramid_roi_align` of the `boxes` of each output size, in one loop."""
+    for output_size, own in boxes.items():
+        _check(levels, own, output_size, strides, sampling_ratio)
+    return _align(list(levels), dict(boxes), strides=tuple(strides), ratio=sampling_ratio)
+
+
+def _check(
+    levels: Sequence[jax.Array],
+    boxes: jax.Array,
+    output_size: int,
+    strides: Sequence[float],
+    sampling_ratio: int,
+) -> None:
     shapes = [list(level.shape) for level in levels]
     if (
         not 0 < len(levels) == len(strides)
@@ -82,9 +107,6 @@ def pyramid_roi_align(
             f"output_size must be at least 1 and sampling_ratio at least 0; got {output_size} and "
             f"{sampling_ratio}."
         )
-    return _align(
-        boxes, list(levels), strides=tuple(strides), bins=output_size, ratio=sampling_ratio
-    )
 
 
 def assign_levels(boxes: jax.Array, strides: Sequence[float]) -> jax.Array:
@@ -116,14 +138,35 @@ class _Tiles(NamedTuple):
     across: jax.Array
 
 
-@on_any_mesh
-@functools.partial(jax.jit, static_argnames=("strides", "bins", "ratio"))
+BySize = dict[int, jax.Array]  # An array for each output size P.
+Total = TypeVar("Total")
+
+
+@functools.partial(jax.jit, static_argnames=("strides", "ratio"))
 def _align(
-    boxes: jax.Array, levels: list[jax.Array], *, strides: tuple[float, ...], bins: int, ratio: int
-) -> jax.Array:
-    shape = (*boxes.shape[:2], bins, bins, levels[0].shape[-1])
-    if 0 in shape:
-        return jnp.zeros(shape, levels[0].dtype)
+    levels: list[jax.Array], boxes: BySize, *, strides: tuple[float, ...], ratio: int
+) -> BySize:
+    @on_any_mesh
+    def align(_: jax.Array, levels: list[jax.Array], boxes: BySize) -> BySize:
+        table, channels = stack_levels(levels), levels[0].shape[-1]
+        shapes = {bins: (*own.shape[:2], bins, bins, channels) for bins, own in boxes.items()}
+        regions = {
+            bins: _locate(own, bins, levels, strides)
+            for bins, own in boxes.items()
+            if 0 not in shapes[bins]
+        }
+        pooled = _pool(table, regions, ratio, table.shape[1]) if regions else {}
+        return {
+            bins: pooled[bins].reshape(shape) if bins in pooled else jnp.zeros(shape, table.dtype)
+            for bins, shape in shapes.items()
+        }
+
+    return align(boxes[min(boxes)], levels, boxes)  # The results are sharded as the boxes are.
+
+
+def _locate(
+    boxes: jax.Array, bins: int, levels: Sequence[jax.Array], strides: Sequence[float]
+) -> _Regions:
     boxes = jax.lax.stop_gradient(widen(boxes))
     level = assign_levels(boxes, strides)
     sizes = np.array([x.shape[1:3] for x in levels], np.int32)
@@ -131,51 +174,63 @@ def _align(
     offsets = np.cumsum(sizes.prod(axis=1)) - sizes.prod(axis=1)
     scales = jnp.asarray(1 / np.array(strides), boxes.dtype)[level]
     x0, y0, x1, y1 = (side * scales - 0.5 for side in jnp.unstack(boxes, axis=-1))
-    regions = _Regions(
+    return _Regions(
         Bins(y0, (y1 - y0) / bins, heights),
         Bins(x0, (x1 - x0) / bins, widths),
         jnp.asarray(offsets, jnp.int32)[level],
     )
-    table = stack_levels(levels)
-    return _pool(table, regions, bins, ratio, table.shape[1]).reshape(shape)
+
+
+def _describe(
+    numbers: jax.Array, regions: _Regions, ends: jax.Array, across: jax.Array, bins: int, ratio: int
+) -> _Tiles:
+    """These tiles of one image's list. Each box has `across` in a line, and its last at `ends`."""
+    boxes = jnp.minimum(
+        jnp.searchsorted(ends, numbers, "right", method="compare_all"), len(ends) - 1
+    )
+    vertical, horizontal, offset = jax.tree.map(lambda field: field[boxes], regions)
+    # Numbers past the list's end fall below the last box, where all weights are zero.
+    line, column = jnp.divmod(numbers - jnp.pad(ends, (1, 0))[boxes], across[boxes])
+    slots = jnp.arange(_TILE, dtype=jnp.int32)
+    ys, y_weights = vertical.read(line[:, None] * _TILE + slots, bins, ratio)
+    xs, x_weights = horizontal.read(column[:, None] * _TILE + slots, bins, ratio)
+    rows = (offset[:, None] + ys * horizontal.length[:, None])[:, :, None] + xs[:, None]
+    return _Tiles(boxes, rows.reshape(len(boxes), -1), y_weights, x_weights)
 
 
 def _over_tiles(
-    add: Callable[[jax.Array, jax.Array, _Tiles], jax.Array],
-    total: jax.Array,
-    source: jax.Array,
-    regions: _Regions,
-    bins: int,
+    add: Callable[[Total, int, _Tiles], Total],
+    total: Total,
+    regions: Mapping[int, _Regions],
     ratio: int,
-) -> jax.Array:
-    """Runs `total = add(total, source, tiles)` for each image, on each chunk of its tiles."""
-    down, across = (-(-axis.count_slots(bins, ratio) // _TILE) for axis in regions[:2])
-    ends = jnp.cumsum(down * across, axis=1)
+) -> Total:
+    """Runs `total = add(total, bins, tiles)` on each chunk [B, M] of each output size's tiles."""
+    ends, across = {}, {}
+    for bins, own in regions.items():
+        down, across[bins] = (-(-axis.count_slots(bins, ratio) // _TILE) for axis in own[:2])
+        ends[bins] = jnp.cumsum(down * across[bins], axis=1)
 
-    @functools.partial(jax.vmap, in_axes=(None, 0, 0, 0))
-    def describe(
-        numbers: jax.Array, regions: _Regions, ends: jax.Array, across: jax.Array
-    ) -> _Tiles:
-        boxes = jnp.minimum(
-            jnp.searchsorted(ends, numbers, "right", method="scan_unrolled"), len(ends) - 1
-        )
-        vertical, horizontal, offset = jax.tree.map(lambda field: field[boxes], regions)
-        # Numbers past the list's end fall below the last box, where all weights are zero.
-        line, column = jnp.divmod(numbers - jnp.pad(ends, (1, 0))[boxes], across[boxes])
-        slots = jnp.arange(_TILE, dtype=jnp.int32)
-        ys, y_weights = vertical.read(line[:, None] * _TILE + slots, bins, ratio)
-        xs, x_weights = horizontal.read(column[:, None] * _TILE + slots, bins, ratio)
-        rows = (offset[:, None] + ys * horizontal.length[:, None])[:, :, None] + xs[:, None]
-        return _Tiles(boxes, rows.reshape(len(boxes), -1), y_weights, x_weights)
+    def in_chunks(most: int, total: Total) -> Total:
+        sizes = {
+            bins: min(most, math.ceil(_TILES_FOR_A_BOX * ends[bins].shape[1])) for bins in regions
+        }
 
-    def in_chunks(size: int) -> Callable[[jax.Array], jax.Array]:
-        def add_chunk(number: jax.Array, total: jax.Array) -> jax.Array:
-            numbers = number * size + jnp.arange(size, dtype=jnp.int32)
-            return jax.vmap(add)(total, source, describe(numbers, regions, ends, across))
+        def add_chunk(bins: int, number: jax.Array, total: Total) -> Total:
+            numbers = number * sizes[bins] + jnp.arange(sizes[bins], dtype=jnp.int32)
+            describe = functools.partial(_describe, numbers, bins=bins, ratio=ratio)
+            return add(total, bins, jax.vmap(describe)(regions[bins], ends[bins], across[bins]))
 
-        return lambda total: jax.lax.fori_loop(0, -(-ends.max() // size), add_chunk, total)
+        def add_chunks(number: jax.Array, total: Total) -> Total:
+            return functools.reduce(lambda sums, bins: add_chunk(bins, number, sums), sizes, total)
 
-    return jax.lax.platform_dependent(total, **{key: in_chunks(n) for key, n in _CHUNK.items()})
+        passes = {bins: -(-ends[bins][:, -1] // size) for bins, size in sizes.items()}
+        if most > _CHUNK["cpu"]:
+            return jax.lax.fori_loop(0, jnp.stack(list(passes.values())).max(), add_chunks, total)
+        for bins, count in passes.items():  # A CPU's loops are free, and its idle tiles are not.
+            total = jax.lax.fori_loop(0, count.max(), functools.partial(add_chunk, bins), total)
+        return total
+
+    return sized_by_platform(in_chunks, _CHUNK, total)
 
 
 def _transform(down: jax.Array, across: jax.Array, values: jax.Array) -> jax.Array:
@@ -192,34 +247,46 @@ def _transform(down: jax.Array, across: jax.Array, values: jax.Array) -> jax.Arr
     return squares.reshape(count, outputs**2, -1)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3, 4))
-def _pool(table: jax.Array, regions: _Regions, bins: int, ratio: int, cells: int) -> jax.Array:
-    """Rows [B, cells, C] -> [B, N, P*P, C]."""
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _pool(table: jax.Array, regions: dict[int, _Regions], ratio: int, cells: int) -> BySize:
+    """Rows [B, cells, C] -> [B, N, P*P, C] for each P."""
 
-    def add(total: jax.Array, table: jax.Array, tiles: _Tiles) -> jax.Array:
+    @jax.vmap
+    def gather(total: jax.Array, table: jax.Array, tiles: _Tiles) -> jax.Array:
         values = table.at[tiles.rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
         pooled = _transform(tiles.down, tiles.across, values)
         return total.at[tiles.boxes].add(pooled, mode="promise_in_bounds")
 
-    zeros = widen(jnp.zeros_like(table, shape=(*regions.offset.shape, bins**2, table.shape[-1])))
-    return _over_tiles(add, zeros, table, regions, bins, ratio).astype(table.dtype)
+    def add(totals: BySize, bins: int, tiles: _Tiles) -> BySize:
+        return totals | {bins: gather(totals[bins], table, tiles)}
+
+    zeros = {
+        bins: widen(jnp.zeros_like(table, shape=(*own.offset.shape, bins**2, table.shape[-1])))
+        for bins, own in regions.items()
+    }
+    return jax.tree.map(lambda x: x.astype(table.dtype), _over_tiles(add, zeros, regions, ratio))
 
 
 def _forward(
-    table: jax.Array, regions: _Regions, bins: int, ratio: int, cells: int
-) -> tuple[jax.Array, _Regions]:
-    return _pool(table, regions, bins, ratio, cells), regions
+    table: jax.Array, regions: dict[int, _Regions], ratio: int, cells: int
+) -> tuple[BySize, dict[int, _Regions]]:
+    return _pool(table, regions, ratio, cells), regions
 
 
 def _backward(
-    bins: int, ratio: int, cells: int, regions: _Regions, cotangent: jax.Array
+    ratio: int, cells: int, regions: dict[int, _Regions], cotangents: BySize
 ) -> tuple[jax.Array, None]:
-    def add(total: jax.Array, cotangent: jax.Array, tiles: _Tiles) -> jax.Array:
+    @jax.vmap
+    def scatter(total: jax.Array, cotangent: jax.Array, tiles: _Tiles) -> jax.Array:
         spread = _transform(tiles.down.mT, tiles.across.mT, cotangent[tiles.boxes])
         return total.at[tiles.rows].add(spread, mode="promise_in_bounds")
 
-    zeros = widen(jnp.zeros_like(cotangent, shape=(len(cotangent), cells, cotangent.shape[-1])))
-    return _over_tiles(add, zeros, cotangent, regions, bins, ratio).astype(cotangent.dtype), None
+    def add(total: jax.Array, bins: int, tiles: _Tiles) -> jax.Array:
+        return scatter(total, cotangents[bins], tiles)
+
+    like = cotangents[min(cotangents)]
+    zeros = widen(jnp.zeros_like(like, shape=(len(like), cells, like.shape[-1])))
+    return _over_tiles(add, zeros, regions, ratio).astype(like.dtype), None
 
 
 _pool.defvjp(_forward, _backward)

@@ -1,6 +1,7 @@
 """The largest few of many scores, and random samples, with static shapes."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -11,27 +12,30 @@ def top_indices(scores: jax.Array, valid: jax.Array, count: int) -> tuple[jax.Ar
     """The `count` highest of the valid `scores` [N], best first, ties by index. NaN is not valid.
 
     `lax.top_k` gathers a sharded batch onto every device, and sorting all of an image's anchors is
-    slow. So the cut-off is found bit by bit, by counting, and only what passes it is sorted.
+    slow. So the scores are cut into groups, and only the groups with the highest maxima are sorted.
 
     Returns:
         int32 indices [count], 0 where there are too few scores, and which of them are valid.
     """
     keys = _ordered_bits(scores, valid)
-    keys = jnp.pad(keys, (0, max(count - len(keys), 0)))
-    indices = jnp.arange(count, dtype=jnp.int32)
-    if len(keys) > count:
+    keys, indices = _highest(jnp.pad(keys, (0, max(count - len(keys), 0))), count)
+    return jnp.where(keys > 0, indices, 0), keys > 0
 
-        def try_bit(position: jax.Array, cut: jax.Array) -> jax.Array:
-            higher = cut | (jnp.uint32(2**31) >> position.astype(jnp.uint32))
-            return jnp.where(jnp.count_nonzero(keys >= higher) >= count, higher, cut)
 
-        cut = jax.lax.fori_loop(0, 32, try_bit, 0 * keys[0])
-        # Numbering all that are above the cut before those that tie with it drops the last ties.
-        passed = jnp.cumsum(jnp.concatenate([keys > cut, keys == cut]), dtype=jnp.int32)
-        indices = jnp.searchsorted(passed, indices + 1).astype(jnp.int32) % len(keys)
-    inverted, indices = jax.lax.sort((~keys[indices], indices), num_keys=1)
-    found = ~inverted > 0
-    return jnp.where(found, indices, 0), found
+def _highest(keys: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+    """The `count` highest of the uint32 `keys` [N], and their indices. Ties go by index."""
+    indices = jnp.arange(len(keys), dtype=jnp.int32)
+    width = math.isqrt(len(keys) // max(count, 1))  # Makes the two sorts equally long.
+    if width > 2:
+        groups = jnp.pad(keys, (0, -len(keys) % width)).reshape(-1, width)
+        _, best = _sorted(groups.max(axis=1), indices[: len(groups)], count)
+        keys, indices = groups[best].ravel(), (best[:, None] * width + indices[:width]).ravel()
+    return _sorted(keys, indices, count)
+
+
+def _sorted(keys: jax.Array, indices: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+    inverted, indices = jax.lax.sort((~keys, indices), num_keys=2, is_stable=False)
+    return ~inverted[:count], indices[:count]
 
 
 def _ordered_bits(scores: jax.Array, valid: jax.Array) -> jax.Array:

@@ -1,9 +1,9 @@
-"""Control over what XLA fuses."""
+"""Control over what XLA fuses, and over how much work a platform takes at once."""
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,23 @@ import jax.numpy as jnp
 Result = TypeVar("Result")
 
 
+def sized_by_platform(
+    function: Callable[..., Result], sizes: Mapping[str, Any], *arrays: Any
+) -> Result:
+    """`function(size, *arrays)`, with the size that `sizes` has for "cpu" or as its "default".
+
+    A CPU is fastest on pieces that fit its cache. An accelerator pays for each pass of a loop.
+    """
+    branches = {key: functools.partial(function, size) for key, size in sizes.items()}
+    return jax.lax.platform_dependent(*arrays, **branches)
+
+
 def isolated(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Makes `function` read finished arrays and write finished arrays.
+    """On the CPU, makes `function` read finished arrays and write finished arrays.
 
     A loop that reads each input many times is slow if XLA fuses the input's producer into it, or
-    fuses it into another such loop. Keyword-only arguments are static.
+    fuses it into another such loop. The compilers for accelerators weigh that cost themselves.
+    Keyword-only arguments are static.
     """
     static = inspect.getfullargspec(function).kwonlyargs
     barrier = jax.lax.optimization_barrier
@@ -32,10 +44,15 @@ def isolated(function: Callable[..., Result]) -> Callable[..., Result]:
             *arrays,
             # The CPU compiler of jax 0.10 drops barriers before it fuses, but keeps this branch.
             cpu=lambda *arrays: jax.lax.cond(barrier(True), run, never, *arrays),
-            default=lambda *arrays: barrier(run(*barrier(arrays))),
+            default=run,
         )
 
     return call
+
+
+def computed_once(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Gives every reader the same bits. Fused into each, `function` might round differently."""
+    return isolated(lambda *arrays: jax.lax.optimization_barrier(function(*arrays)))
 
 
 @jax.vmap
@@ -53,10 +70,19 @@ def sum_channels(terms: jax.Array, wanted: jax.Array) -> jax.Array:
     XLA's CPU backend hands a plain sum to a library, which has every term written to memory first,
     and it leaves several sums in one loop scalar. One sum beside a boolean is fused and vectorised.
     """
-    total, wanted = jax.lax.reduce(
-        (terms, jnp.broadcast_to(wanted[..., None], terms.shape)),
-        (jnp.zeros((), terms.dtype), True),
-        lambda left, right: (left[0] + right[0], left[1] & right[1]),
-        (terms.ndim - 1,),
+
+    def beside_a_boolean(terms: jax.Array, wanted: jax.Array) -> jax.Array:
+        total, wanted = jax.lax.reduce(
+            (terms, jnp.broadcast_to(wanted[..., None], terms.shape)),
+            (jnp.zeros((), terms.dtype), True),
+            lambda left, right: (left[0] + right[0], left[1] & right[1]),
+            (terms.ndim - 1,),
+        )
+        return jnp.where(wanted, total, 0)
+
+    return jax.lax.platform_dependent(
+        terms,
+        wanted,
+        cpu=beside_a_boolean,
+        default=lambda terms, wanted: jnp.where(wanted, terms.sum(axis=-1), 0),
     )
-    return jnp.where(wanted, total, 0)

@@ -1,0 +1,89 @@
+"""Checks a config for other hardware, with no data and no accelerator."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from ml_collections import ConfigDict
+
+from freqjax import engine
+from freqjax.config import make_config
+from freqjax.engine import h100
+from freqjax.engine.hlo import Counts
+from freqjax.tasks import TASKS
+from freqjax.tasks.base import BaseTask, automatic_dtype
+
+_USABLE_SHARE = 0.75  # Of a GPU's memory, which is what JAX reserves by default.
+
+
+def report(config: ConfigDict, platform: str, devices: int) -> Iterator[str]:
+    """Lines on the training step for `devices` of a `platform`, each as soon as it is known.
+
+    The step is lowered. For "cuda" it is also compiled, if JAX's CUDA plug-in is installed.
+    """
+    config = make_config(config)
+    if config.model.dtype == "auto":
+        config.model.dtype = automatic_dtype(platform)
+    mesh = engine.abstract_mesh(devices, config.train.fsdp)
+    plan, task = engine.Plan.of(config, mesh), TASKS[config.task].without_data(config)
+    gpus = h100.make_mesh(mesh) if platform == "cuda" else None
+    costs, step = engine.trace_step(task, config, gpus or mesh, task.blank_example(), platform)
+    step.lower(lowering_platforms=(platform,))
+    yield f"Lowered for: {devices} x {platform} in {config.model.dtype}"
+    yield "Mesh: " + ", ".join(f"{axis} {size}" for axis, size in mesh.shape.items())
+    yield f"Schedule: {plan.steps} steps of {plan.batch_size} examples"
+    yield f"Parameters: {costs.parameters / 1e6:.2f} M"
+    yield f"Batch for each device: {plan.batch_size // plan.accumulate // devices}"
+    yield f"FLOPs for each device: {costs.flops / 1e9:.1f} G a step"
+    yield (
+        f"State bytes for each device: {costs.variable_bytes / 1e6:.1f} MB of variables, "
+        f"{costs.optimizer_bytes / 1e6:.1f} MB of optimiser"
+    )
+    if gpus:
+        yield from _compile(step, task, gpus)
+    elif platform == "cuda":
+        yield (
+            "Not compiled: JAX's CUDA plug-in is not installed. It needs no GPU, and adds the peak "
+            f"memory, launches, loops and collectives: pip install 'jax[cuda13]=={jax.__version__}'"
+        )
+
+
+def peak_bytes(compiled: jax.stages.Compiled) -> int:
+    """A device's arguments, results and temporaries. A donated argument counts once."""
+    plan: Any = compiled.memory_analysis()
+    held = plan.argument_size_in_bytes + plan.output_size_in_bytes - plan.alias_size_in_bytes
+    return held + plan.temp_size_in_bytes
+
+
+def _compile(step: jax.stages.Traced, task: BaseTask, gpus: Mesh) -> Iterator[str]:
+    compiled = h100.compile_program(step)
+    counts = Counts.of(compiled.as_text() or "")
+    collectives = ", ".join(f"{count} {kind}" for kind, count in counts.collectives.items())
+    yield f"Compiled for: {gpus.size} x H100 by XLA's GPU compiler. Nothing was run or timed."
+    advice = " Try train.accumulate, train.fsdp, model.backbone.remat or more devices."
+    yield f"Peak memory for each device: {_memory(compiled, advice)}"
+    yield f"Kernel launches: {counts.launches}"
+    yield f"Memory traffic: {counts.traffic_bytes / 1e9:.1f} GB"
+    yield f"Loops that make the host wait: {counts.waiting_loops}"
+    yield f"Collectives: {collectives or 'none'}"
+    inference = h100.compile_program(_trace_inference(task, gpus))
+    yield f"Inference on one example compiles too, in {_memory(inference, '')}"
+
+
+def _memory(compiled: jax.stages.Compiled, advice: str) -> str:
+    peak, usable = peak_bytes(compiled), _USABLE_SHARE * h100.MEMORY_BYTES
+    verdict = "fits" if peak <= usable else "does not fit"
+    text = f"{peak / 1e9:.1f} GB, which {verdict} the {usable / 1e9:.0f} GB that JAX reserves."
+    return text + advice * (peak > usable)
+
+
+def _trace_inference(task: BaseTask, gpus: Mesh) -> jax.stages.Traced:
+    """The program of an export, on one of the devices."""
+    variables = jax.eval_shape(task.init, jax.random.key(0))
+    first = NamedSharding(Mesh(gpus.devices[:1, :1], gpus.axis_names), PartitionSpec())
+
+    def infer(variables: Any, inputs: dict[str, jax.Array]) -> dict[str, jax.Array]:
+        return task.program(variables, (), 1)[0](**inputs)
+
+    return jax.jit(infer, in_shardings=first).trace(variables, task.program(variables, (), 1)[1])
