@@ -61,7 +61,8 @@ def read(config: ConfigDict, source: str | Path) -> Imported:
             config = make_config(config, _anc_options(notes))
         task = _task(config, translation.arrays, notes)
         shapes = jax.eval_shape(task.init, jax.random.key(0))
-        variables = fill(shapes, translation.arrays, "the config's network; check --config")
+        variables = fill(shapes, translation.arrays, "the config's network", "check --config")
+        translation.check_strides(backbone)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     count = sum(array.size for array in jax.tree.leaves(variables["params"]))

@@ -75,11 +75,43 @@ def test_caffe2_backbones_match_detectron2(name, options):
     )
 
 
-def test_weights_that_stride_elsewhere_are_refused():
-    with pytest.raises(ValueError, match=r"msra\.pkl.*stride_in_1x1=True"):
-        weights.pretrained_backbone(ResNet(50, width=4), WHOLE / "msra.pkl")
-    with pytest.raises(ValueError, match="stride_in_1x1=False"):
-        weights.pretrained_backbone(ResNet(50, stride_in_1x1=True), WHOLE / "fcn_plus.pth")
+def test_the_first_detectrons_copy_of_msras_weights_loads_too(tmp_path):
+    """Its statistics are folded into `_s` and `_b`, and every convolution has an unused bias."""
+    state, folded = weights.read_state_dict(WHOLE / "msra.pkl"), {}
+    for key, array in state.items():
+        if key.endswith("_w"):
+            folded |= {key: array, f"{key[:-1]}b": np.zeros(len(array))}
+        elif key.endswith("_gamma"):
+            norm = key.removesuffix("gamma")
+            scale = array / np.sqrt(state[f"{norm}running_var"] + 1e-5)
+            folded[f"{norm}s"] = scale * np.sqrt(1 + 1e-5)  # The variance is then taken to be 1.
+            folded[f"{norm}b"] = state[f"{norm}beta"] - state[f"{norm}running_mean"] * scale
+    np.savez(tmp_path / "a.npz", **folded)
+    model, expected = ResNet(50, width=4, stride_in_1x1=True), np.load(WHOLE / "msra.npz")
+    variables = weights.pretrained_backbone(model, tmp_path / "a.npz")
+    apply = jax.jit(functools.partial(model.apply, train=False))
+    assert_close(
+        apply(variables, normalise(expected["image"][None]))[-1][0], expected["features"], 1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "message"),
+    [
+        ("msra.pkl", {}, r"msra\.pkl.*stride_in_1x1=True"),
+        ("resnext.pkl", {"groups": 2, "group_width": 2, "stride_in_1x1": True}, "1x1=False"),
+        ("resnext.pkl", {}, r"(?s)check its options.*wrong shape: layer1\.0\.conv2"),
+        ("segnext.pth", {"stride_in_1x1": True}, "No name in the weights matches this ResNet"),
+    ],
+)
+def test_strides_are_blamed_only_if_all_else_fits(file, options, message):
+    with pytest.raises(ValueError, match=message):
+        weights.pretrained_backbone(ResNet(50, width=4, num_stages=1, **options), WHOLE / file)
+
+
+def test_a_whole_model_that_strides_elsewhere_is_refused():
+    with pytest.raises(ValueError, match=r"fcn_plus\.pth.*stride_in_1x1=False"):
+        imported("fcn_plus.pth", **{"model.backbone.stride_in_1x1": "True"})
 
 
 @pytest.mark.usefixtures("hub")

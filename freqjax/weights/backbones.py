@@ -12,6 +12,7 @@ from freqjax.weights.convert import from_torch
 from freqjax.weights.dialects import translate
 from freqjax.weights.sources import read_state_dict
 
+EXAMPLE_IMAGES = jax.ShapeDtypeStruct((1, 56, 56, 3), jnp.float32)  # Every backbone takes these.
 _CLASSIFIERS = ("fc.", "fc1000.", "pred.", "head.")
 
 
@@ -25,12 +26,14 @@ def pretrained_backbone(backbone: nn.Module, source: str | Path) -> dict[str, An
     stages = range(getattr(backbone, "num_stages", 4) + 1, 5)
     spare = (*_CLASSIFIERS, *(f"layer{n}." for n in stages))
     try:
-        arrays = translate(state, backbone).arrays
-        arrays = {key.removeprefix("backbone."): array for key, array in arrays.items()}
+        translation = translate(state, backbone)
+        arrays = {key.removeprefix("backbone."): x for key, x in translation.arrays.items()}
         arrays = {key: array for key, array in arrays.items() if not key.startswith(spare)}
-        return from_torch(backbone, arrays, jax.ShapeDtypeStruct((1, 56, 56, 3), jnp.float32))
+        variables = from_torch(backbone, arrays, EXAMPLE_IMAGES)
+        translation.check_strides(backbone)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
+    return variables
 
 
 pretrained_resnet = pretrained_backbone

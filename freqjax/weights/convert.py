@@ -59,11 +59,11 @@ def from_torch(
         for key, array in state_dict.items()
         if not key.endswith(CONSTANTS) and not key.startswith(unused)
     }
-    return fill(jax.eval_shape(init), arrays, f"this {type(module).__name__}; check its options")
+    return fill(jax.eval_shape(init), arrays, f"this {type(module).__name__}", "check its options")
 
 
-def fill(shapes: Any, state_dict: Mapping[str, Any], owner: str) -> dict[str, Any]:
-    """Variables of these `shapes`, using every key. An error ends "do not fit " and `owner`."""
+def fill(shapes: Any, state_dict: Mapping[str, Any], owner: str, advice: str) -> dict[str, Any]:
+    """Variables of these `shapes`, using every key. `owner` and `advice` go into the error."""
     wanted, keys = traverse_util.flatten_dict(shapes), {k.replace(".", "_"): k for k in state_dict}
     variables, missing, misshapen = {}, [], []
     for path, target in wanted.items():
@@ -86,7 +86,13 @@ def fill(shapes: Any, state_dict: Mapping[str, Any], owner: str) -> dict[str, An
             for kind, names in problems.items()
             if names
         ]
-        raise InputError("\n".join([f"The weights do not fit {owner}.", *lines]))
+        title = f"The weights do not fit {owner}; {advice}."
+        if not variables:
+            title = (
+                f"No name in the weights matches {owner}. They are for another kind of network, or "
+                "from a framework whose names are not known."
+            )
+        raise InputError("\n".join([title, *lines]))
     return traverse_util.unflatten_dict(variables)
 
 

@@ -25,10 +25,11 @@ _CAFFE2: Rules = [
     (r"branch1_", "downsample.0_"),
     (r"branch2([abc])_", lambda match: f"conv{'abc'.index(match[1]) + 1}_"),
     (r"conv(\d)_bn_", r"bn\1_"),
-    (r"_[ws]$", ".weight"),
-    (r"_b$", ".bias"),
-    (r"_rm$", ".running_mean"),
-    (r"_riv$", ".running_var"),
+    # The short endings are Caffe2's own. detectron2's copies of MSRA's files have the long ones.
+    (r"_(w|s|gamma)$", ".weight"),
+    (r"_(b|beta)$", ".bias"),
+    (r"_(rm|running_mean)$", ".running_mean"),
+    (r"_(riv|running_var)$", ".running_var"),
 ]
 _DETECTRON2: Rules = [
     (r"^backbone\.bottom_up\.(stem\.)?", "backbone."),
@@ -62,7 +63,7 @@ _ANC_NET: Rules = [
 ]
 # For each: how one of its keys begins, and its rules. The last takes all other files, timm's too.
 _DIALECTS: dict[str, tuple[str, Rules]] = {
-    "Caffe2": ("res_conv1_bn_s", _CAFFE2),
+    "Caffe2": ("res_conv1_bn_", _CAFFE2),
     "detectron2": ("backbone.bottom_up.", _DETECTRON2),
     "mmdetection": ("rpn_head.", _MMDETECTION),
     "ANC-Net": ("FeatureExtraction.", _ANC_NET),
@@ -71,7 +72,7 @@ _DIALECTS: dict[str, tuple[str, Rules]] = {
 _SPARE = {
     rf"({'|'.join(CONSTANTS)}|cell_anchors\.\d+)$": "a constant",
     r"^pixel_(mean|std)$": "folded into the first convolution",
-    r"^SS\.conv2\.|^conv1_b$": "never read by its own model",
+    r"^SS\.conv2\.|^(conv1|res\d_\d+_branch(1|2[abc]))_b$": "never read by its own model",
     r"_momentum$|^(lr|model_iter|weight_decay)$": "an optimiser's state",
 }
 
@@ -84,11 +85,25 @@ class Translation:
         dialect: Whose names it had.
         arrays: By our names, in PyTorch's layouts.
         skipped: Why each of the other keys is left out.
+        stride_in_1x1: Whether they are for a ResNet that strides as MSRA's does.
     """
 
     dialect: str
     arrays: dict[str, np.ndarray]
     skipped: dict[str, str]
+    stride_in_1x1: bool
+
+    def check_strides(self, backbone: Any) -> None:
+        """Where a block strides leaves no trace in its weights, so a mistake would load silently.
+
+        Call this once the arrays are known to fit, or the advice may be wrong.
+        """
+        if getattr(backbone, "stride_in_1x1", self.stride_in_1x1) != self.stride_in_1x1:
+            where = "1x1 convolutions, as MSRA's does" if self.stride_in_1x1 else "3x3 convolutions"
+            raise InputError(
+                f"The weights are for a ResNet that strides in its {where}. "
+                f"Set model.backbone.stride_in_1x1={self.stride_in_1x1}."
+            )
 
 
 def translate(state: dict[str, np.ndarray], backbone: Any) -> Translation:
@@ -103,12 +118,11 @@ def translate(state: dict[str, np.ndarray], backbone: Any) -> Translation:
     rules = _DIALECTS[dialect][1]
     arrays = {_renamed(key, rules): array for key, array in state.items() if key not in skipped}
     is_caffe = dialect in ("Caffe2", "detectron2") and _takes_bgr(state)
-    if hasattr(backbone, "stride_in_1x1"):
-        _check_strides(backbone, is_msra=is_caffe and backbone.groups == 1)
+    grouped = getattr(backbone, "groups", 1) > 1
     if dialect in ("Caffe2", "detectron2"):
         arrays |= _missing_statistics(arrays)
-        _fold_pixels(arrays, state, is_caffe, grouped=getattr(backbone, "groups", 1) > 1)
-    return Translation(dialect, arrays, skipped)
+        _fold_pixels(arrays, state, is_caffe, grouped)
+    return Translation(dialect, arrays, skipped, stride_in_1x1=is_caffe and not grouped)
 
 
 def _renamed(key: str, rules: Rules) -> str:
@@ -121,15 +135,6 @@ def _takes_bgr(state: dict[str, np.ndarray]) -> bool:
     """ImageNet's red has the highest mean. A file that holds no means has detectron2's default."""
     means = state.get("pixel_mean", np.array(MEAN[::-1])).ravel()
     return bool(means[0] < means[-1])
-
-
-def _check_strides(backbone: Any, is_msra: bool) -> None:
-    """Where a block strides leaves no trace in its weights, so a mistake would load silently."""
-    if backbone.stride_in_1x1 != is_msra:
-        whose = "MSRA's ResNet" if is_msra else "a ResNet that strides in its 3x3 convolutions"
-        raise InputError(
-            f"The weights are for {whose}. Set model.backbone.stride_in_1x1={is_msra}."
-        )
 
 
 def _missing_statistics(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
