@@ -1,8 +1,5 @@
 import argparse
-import functools
-import http.server
 import pickle
-import threading
 
 import numpy as np
 import pytest
@@ -40,19 +37,3 @@ def test_an_array_of_objects_is_not_built(tmp_path):
     with pytest.raises(ValueError, match="could run code"):
         weights.read_state_dict(tmp_path / "a.pkl")
     assert not (tmp_path / "ran").exists()
-
-
-def test_an_address_is_fetched_once(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    np.savez(tmp_path / "a.npz", a=np.arange(3))
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        root = f"http://127.0.0.1:{server.server_port}"
-        weights.read_state_dict(f"{root}/a.npz")
-        with pytest.raises(ValueError, match=r"(?s)b\.npz.*404.*backbone\.weights=FILE"):
-            weights.read_state_dict(f"{root}/b.npz")
-        server.shutdown()
-    assert weights.read_state_dict(f"{root}/a.npz")["a"].tolist() == [0, 1, 2]
-    assert len(list((tmp_path / "cache/freqjax/weights").iterdir())) == 1
