@@ -8,7 +8,6 @@ import contextlib
 import dataclasses
 import json
 import os
-import re
 import uuid
 from collections.abc import Iterator
 from typing import Any
@@ -19,15 +18,12 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from freqjax import hosts, paths
+from freqjax.engine.read_errors import DamagedError, ReadError, reading, reason
 from freqjax.engine.task import Tree
 from freqjax.errors import InputError
 
 FORMAT_VERSION = 1
 _KEPT = {"latest": 2, "best": 1}
-
-
-class DamagedError(InputError):
-    """A checkpoint that cannot be read, or that differs from what was written."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,11 +39,21 @@ class Info:
     format_version: int = FORMAT_VERSION
 
 
+def _words(array: jax.Array) -> jax.Array:
+    """The bits as 32-bit words. A narrower value gets a word to itself."""
+    if jnp.iscomplexobj(array):
+        array = jnp.stack([array.real, array.imag])
+    if array.dtype != bool:
+        bits = min(jax.dtypes.itemsize_bits(array.dtype), 32)
+        array = jax.lax.bitcast_convert_type(array, jnp.dtype(f"uint{bits}"))
+    return array.astype(jnp.uint32)
+
+
 @jax.jit
 def _examine(tree: Tree) -> tuple[jax.Array, jax.Array]:
     """The sum of all 32-bit words, which no sharding changes, and whether all values are finite."""
     leaves = jax.tree.leaves(tree)
-    sums = [jax.lax.bitcast_convert_type(x, jnp.uint32).sum(dtype=jnp.uint32) for x in leaves]
+    sums = [_words(x).sum(dtype=jnp.uint32) for x in leaves]
     finite = [jnp.isfinite(x).all() for x in leaves]
     return jnp.array(sums, jnp.uint32).sum(dtype=jnp.uint32), jnp.array(finite, bool).all()
 
@@ -66,7 +72,11 @@ class Checkpoints:
     def steps(self, kind: str = "latest") -> list[int]:
         """The steps of the complete checkpoints of a kind, in order."""
         folder = self._folder(kind)
-        return sorted(ocp.utils.checkpoint_steps(folder)) if folder.is_dir() else []
+        with reading(folder):
+            names = [name for name in _listing(folder) if name.isdigit()]
+            if paths.is_bucket(folder):  # On a disk, a folder gets its name once it is complete.
+                names = [name for name in names if "commit_success.txt" in _listing(folder / name)]
+        return sorted(map(int, names))
 
     def find(self, step: int | str | None = None) -> tuple[str, int]:
         """The kind and the step of a given step, of "best", or by default of the latest."""
@@ -83,7 +93,8 @@ class Checkpoints:
 
     def read_info(self, kind: str, step: int) -> Info:
         """The record of a checkpoint."""
-        with self._reading(kind, step) as folder:
+        folder = self._folder(kind) / str(step)
+        with reading(folder):
             record = json.loads((folder / "info" / "metadata").read_bytes())
             if record["format_version"] <= FORMAT_VERSION:
                 return Info(**{**record, "class_names": tuple(record["class_names"])})
@@ -94,24 +105,27 @@ class Checkpoints:
 
     def read(self, kind: str, step: int, **shapes: Tree) -> dict[str, Tree]:
         """Restores `variables` or `optimizer` onto the shardings of their `shapes`."""
-        items, problem = {}, None
+        folder, items, problem = self._folder(kind) / str(step), {}, None
         try:
             checksums = self.read_info(kind, step).checksums
             # The handler alone has no barrier, at which the others would wait for a failed host.
-            with self._reading(kind, step) as folder:
+            with reading(folder):
                 for name, tree in shapes.items():
+                    _listing(folder / name)  # Orbax reports a forbidden folder as a missing one.
                     with contextlib.closing(ocp.StandardCheckpointHandler()) as handler:
                         items[name] = handler.restore(
                             folder / name, args=ocp.args.StandardRestore(tree)
                         )
-        except DamagedError as error:
-            problem = str(error)
-        for message in filter(None, hosts.gather(problem)):
-            raise DamagedError(message)
-        with self._reading(kind, step):
-            for name in sorted(items.keys() & checksums.keys()):
-                if int(_examine(items[name])[0]) != checksums[name]:
-                    raise ValueError(f"the checksum of its {name} has changed")
+        except ReadError as error:
+            problem = error
+        if problems := [error for error in hosts.gather(problem) if error]:
+            # All hosts raise the same error, and it is damage only if none has another trouble.
+            raise min(problems, key=lambda error: isinstance(error, DamagedError))
+        for name in sorted(items.keys() & checksums.keys()):
+            if int(_examine(items[name])[0]) != checksums[name]:
+                raise DamagedError(
+                    f"Cannot read the checkpoint {folder}: the checksum of its {name} has changed"
+                )
         return items
 
     def set_aside(self, kind: str, step: int) -> epath.Path:
@@ -169,22 +183,15 @@ class Checkpoints:
         return self.workdir / "checkpoints" / kind
 
     @contextlib.contextmanager
-    def _reading(self, kind: str, step: int) -> Iterator[epath.Path]:
-        folder = self._folder(kind) / str(step)
-        try:
-            yield folder
-        except Exception as error:  # TensorStore and Orbax raise many kinds for damaged files.
-            raise DamagedError(f"Cannot read the checkpoint {folder}: {_reason(error)}") from error
-
-    @contextlib.contextmanager
     def _saving(self) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # As in reading.
-            steps = self.steps()
-            intact = f"The checkpoint of step {steps[-1]} is intact. " if steps else ""
+        except Exception as error:  # TensorStore and Orbax raise many kinds.
+            intact = ""
+            with contextlib.suppress(ReadError, IndexError):
+                intact = f"The checkpoint of step {self.steps()[-1]} is intact. "
             raise InputError(
-                f"Cannot write a checkpoint in {self.workdir}: {_reason(error)}\n{intact}Free "
+                f"Cannot write a checkpoint in {self.workdir}: {reason(error)}\n{intact}Free "
                 "some space or mend the permissions, and run the same command again."
             ) from error
 
@@ -197,8 +204,9 @@ def not_finite(step: int, names: list[str]) -> InputError:
     )
 
 
-def _reason(error: Exception) -> str:
-    """The system's own words if TensorStore quotes them; else the start of the message."""
-    if code := re.search(r"os_error_code='(\d+)'", str(error)):
-        return os.strerror(int(code[1]))
-    return (str(error) or repr(error)).partition("\n")[0].partition(" [")[0][:800]
+def _listing(folder: epath.Path) -> list[str]:
+    """The names in a folder, if it exists. Unlike `is_dir`, this raises if it cannot be reached."""
+    try:
+        return [path.name for path in folder.iterdir()]
+    except (FileNotFoundError, NotADirectoryError):
+        return []

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from freqjax import hosts
-from freqjax.engine.checkpoints import Checkpoints, DamagedError, Info
+from freqjax.engine.checkpoints import Checkpoints, Info
+from freqjax.engine.read_errors import DamagedError, ReadError
 from freqjax.engine.step import State, Trainer
 
 Result = TypeVar("Result")
@@ -14,7 +15,7 @@ _log = logging.getLogger(__name__)
 
 
 def newest_info(checkpoints: Checkpoints) -> Info | None:
-    """The newest record that can be read, if there is one."""
+    """The newest record that is not damaged, if there is one."""
     for kind in ("latest", "best"):
         for step in reversed(checkpoints.steps(kind)):
             try:
@@ -25,7 +26,7 @@ def newest_info(checkpoints: Checkpoints) -> Info | None:
 
 
 def starting_point(trainer: Trainer, checkpoints: Checkpoints) -> tuple[int, State]:
-    """The newest state that can be read. Only once one is, are those after it set aside."""
+    """The newest state that is not damaged. Those after it are set aside once it is read."""
     failures: dict[int, DamagedError] = {}
     for step in reversed(hosts.by_first(checkpoints.steps)):
         try:
@@ -74,8 +75,10 @@ def read_live(
     while True:
         try:
             return read(*found)
-        except DamagedError as error:
+        except ReadError as error:  # On NFS, a removed file is "stale" rather than missing.
             tried, found = found, hosts.by_first(lambda: checkpoints.find(step))
+            if found == tried and not isinstance(error, DamagedError):
+                raise
             if found == tried:
                 others = sorted({*checkpoints.steps(), *checkpoints.steps("best")} - {found[1]})
                 advice = f"\nTry --step={others[-1]}." if others else ""
