@@ -9,6 +9,7 @@ import optax
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from freqjax.engine.mesh import batch_sharding, with_shardings
+from freqjax.engine.placement import place
 from freqjax.engine.task import Task, Tree
 
 
@@ -64,7 +65,7 @@ class Trainer:
         variables = jax.jit(
             self._fresh_variables, out_shardings=self._shardings.variables, compiler_options=hasty
         )(self.draw(-1))
-        variables = jax.device_put(self._task.load_pretrained(variables), self._shardings.variables)
+        variables = place(self._task.load_pretrained(variables), self.shapes.variables)
         init = jax.jit(self._optimizer.init, out_shardings=self._shardings.optimizer)
         return State(variables, init(variables["params"]))
 
