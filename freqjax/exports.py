@@ -117,7 +117,7 @@ def read_variables(folder: Any, shapes: Variables) -> Variables:
     """An export's variables, which must have these shapes."""
     try:
         flat = safetensors.numpy.load((folder / WEIGHTS).read_bytes())
-    except (OSError, safetensors.SafetensorError) as error:
+    except (FileNotFoundError, safetensors.SafetensorError) as error:
         raise InputError(f"Cannot read {folder / WEIGHTS} ({error}); export again.") from error
     wanted = traverse_util.flatten_dict(shapes, sep="/")
     for key in sorted(flat.keys() | wanted.keys()):

@@ -4,19 +4,21 @@ import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
-from freqjax import engine, exports, hosts
+from freqjax import engine, exports, hosts, weights
 from freqjax.config import flatten, make_config
 from freqjax.data.images import FULL_RANGE, measure_range
+from freqjax.engine.placement import fingerprint, place
 from freqjax.errors import InputError
 from freqjax.tasks import TASKS
-from freqjax.tasks.base import BaseTask, automatic_dtype
+from freqjax.tasks.base import BaseTask, Variables, automatic_dtype
+from freqjax.tasks.finetuning import check_backbone
 
 _log = logging.getLogger(__name__)
 _LOCAL = ("data.cache_dir", "data.path")  # Keys that may differ between hosts.
@@ -45,9 +47,16 @@ def train(config: ConfigDict, workdir: str | Path) -> None:
     plan = engine.Plan.of(config, mesh)
     checkpoints = engine.Checkpoints(workdir)
     _check_same_experiment(checkpoints, config)  # Before the data, which may take long.
+    read = _read_earlier_run if config.train.init_from else _read_backbone_weights
+    read_once: Callable[[], Any] = functools.cache(lambda: read(config))
+    # Only a new run needs weights. A wrong data path is reported first, without any download.
+    if not hosts.by_first(checkpoints.steps) and all(hosts.gather(_data_exists(config))):
+        read_once()
     task = hosts.first_then_rest(lambda: prepare_task(config))
-    if source := config.train.init_from:
-        task.earlier_run = functools.partial(_names_and_variables, source, config)
+    if config.train.init_from:
+        task.earlier_run = read_once
+    else:
+        task.backbone_weights = read_once
     size = len(task.data(config.data.train_split))
     hosts.check_alike(
         "their training data", (size, task.class_names, task.facts, config.data.intensity_range)
@@ -85,11 +94,39 @@ def prepare_task(config: ConfigDict) -> BaseTask:
     return task
 
 
-def _names_and_variables(source: str, config: ConfigDict) -> tuple[tuple[str, ...], dict[str, Any]]:
-    run, key = open_run(source), "model.backbone.stride_in_1x1"
+def _data_exists(config: ConfigDict) -> bool:
+    """A path with a colon may name generated or TFDS data."""
+    return ":" in config.data.path or os.path.exists(os.path.expanduser(config.data.path))
+
+
+def _read_backbone_weights(config: ConfigDict) -> Variables:
+    """The backbone's variables from `model.backbone.weights`, or none if that is empty."""
+    if not (source := config.model.backbone.weights):
+        return {}
+    backbone = TASKS[config.task].backbone_of(config)
+    try:  # The first host goes first, so that hosts with a shared cache download once.
+        variables = hosts.first_then_rest(
+            lambda: jax.device_get(weights.pretrained_backbone(backbone, source))
+        )
+    except InputError as error:
+        raise InputError(f"Cannot use model.backbone.weights. {error}") from error
+    hosts.check_alike(f"their copies of {source}", fingerprint(variables))
+    return variables
+
+
+def _read_earlier_run(config: ConfigDict) -> tuple[tuple[str, ...], Variables]:
+    """The classes and variables of `train.init_from`, whose backbone must fit."""
+    source, key = config.train.init_from, "model.backbone.stride_in_1x1"
+    try:
+        run = open_run(source)
+    except InputError as error:
+        raise InputError(f"Cannot use train.init_from. {error}") from error
     if run.task.config[key] != config[key]:  # No shape would give this away.
         raise InputError(f"To fine-tune {source}, set {key}={run.task.config[key]}, as it has.")
-    return run.task.class_names, jax.device_get(run.variables)
+    variables = jax.device_get(run.variables)
+    check_backbone(TASKS[config.task].backbone_of(config), variables, source=source)
+    hosts.check_alike(f"their copies of {source}", fingerprint(variables))
+    return run.task.class_names, variables
 
 
 def dry_run(config: ConfigDict, platform: str, devices: int) -> str:
@@ -175,9 +212,9 @@ def open_run(
                 f"{workdir} is an export of step {record.step} alone; leave the step out."
             )
         task, shapes = build(record)
-        variables = exports.read_variables(checkpoints.workdir, shapes)
-        variables = jax.device_put(variables, jax.tree.map(lambda x: x.sharding, shapes))
-        return Run(task, *engine.to_local(variables, mesh), record.step)
+        variables = hosts.together(lambda: exports.read_variables(checkpoints.workdir, shapes))
+        hosts.check_alike(f"their copies of {workdir}", fingerprint(variables))
+        return Run(task, *engine.to_local(place(variables, shapes), mesh), record.step)
     built: list[tuple[BaseTask, Any]] = []  # A second try must be quick, or it is outrun again.
 
     def read(kind: str, found: int) -> Run:

@@ -1,6 +1,7 @@
 """What every task does alike: it trains a model on a backbone, and validates by evaluating."""
 
 import abc
+import copy
 import dataclasses
 import io
 import logging
@@ -96,6 +97,7 @@ class BaseTask(abc.ABC):
         SCHEMA: Its config keys.
         facts: What it has learnt of the data besides the classes. Checkpoints keep them as JSON.
         earlier_run: Gives the classes and variables of `train.init_from`.
+        backbone_weights: Gives the variables of `model.backbone.weights`.
         backbone: A module. Its "auto" dtype is bfloat16 on accelerators and float32 on the CPU.
     """
 
@@ -112,6 +114,17 @@ class BaseTask(abc.ABC):
         automatic = automatic_dtype(jax.default_backend())
         dtype = jnp.dtype(automatic if config.model.dtype == "auto" else config.model.dtype)
         self.backbone: Any = make_backbone(config.model.backbone, self.SCHEMA, dtype)
+        self.backbone_weights: Callable[[], Variables] = lambda: weights.pretrained_backbone(
+            self.backbone, config.model.backbone.weights
+        )
+
+    @classmethod
+    def backbone_of(cls, config: ConfigDict) -> Any:
+        """The backbone that the task will have, before its data is known."""
+        config = copy.deepcopy(config)
+        for key in {"num_classes", "max_instances"} & set(config.data):
+            config.data[key] = config.data[key] or 1  # No backbone depends on these counts.
+        return cls.without_data(config).backbone
 
     @classmethod
     @abc.abstractmethod
@@ -201,7 +214,7 @@ class BaseTask(abc.ABC):
         if not source:
             _log.info("model.backbone.weights is empty, so the backbone starts at random")
             return variables
-        loaded = weights.pretrained_backbone(self.backbone, source)
+        loaded = self.backbone_weights()
         _log.info("Loaded the backbone from %s", source)
         return variables | {name: {**variables[name], "backbone": x} for name, x in loaded.items()}
 

@@ -1,14 +1,31 @@
 """Starting from another run's variables, as far as they fit."""
 
+import functools
 import logging
 from typing import Any
 
+import flax.linen as nn
+import jax
 from flax import traverse_util
 
 from freqjax.errors import InputError
+from freqjax.weights.backbones import EXAMPLE_IMAGES
 
 _CLASS_LAYERS = {"conv_seg", "cls_score", "bbox_pred", "predictor"}
 _log = logging.getLogger(__name__)
+
+
+def check_backbone(backbone: nn.Module, earlier: dict[str, Any], *, source: str) -> None:
+    """Refuses an `earlier` model that lacks one of this backbone's variables in the same shape."""
+    init = functools.partial(backbone.init, train=False)
+    wanted = traverse_util.flatten_dict(jax.eval_shape(init, jax.random.key(0), EXAMPLE_IMAGES))
+    old = {path: array.shape for path, array in traverse_util.flatten_dict(earlier).items()}
+    for (collection, *path), array in wanted.items():
+        if old.get((collection, "backbone", *path)) != array.shape:
+            raise InputError(
+                f"The backbone of {source} does not fit at backbone/{'/'.join(path)}. Use that "
+                "run's model.backbone keys."
+            )
 
 
 def take_over(
@@ -28,11 +45,6 @@ def take_over(
             or (path[-2] in _CLASS_LAYERS and not same_classes)
         }
     )
-    if misfits := [layer for layer in afresh if layer[0] == "backbone"]:
-        raise InputError(
-            f"The backbone of {source} does not fit at {'/'.join(misfits[0])}. Use that run's "
-            "model.backbone keys."
-        )
     _log.info(
         "Fine-tuning from %s. These layers start afresh: %s",
         source,
