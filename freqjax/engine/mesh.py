@@ -1,9 +1,13 @@
 """The (data, fsdp) mesh, and where arrays lie on it."""
 
+import collections
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import mesh_utils
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from freqjax.engine.task import Tree
@@ -16,11 +20,31 @@ _MIN_SHARDED_SIZE = 2**14  # Smaller arrays cost more to gather than to copy.
 
 def make_mesh(fsdp: int = 1) -> Mesh:
     """All devices. The batch is split over both axes; parameters and optimiser state over fsdp."""
-    shape = _shape(jax.device_count(), fsdp)
-    slices = {getattr(device, "slice_index", 0) for device in jax.devices()}
-    if len(slices) == 1:  # It refuses several, and each host of a GPU cluster may count as one.
-        return jax.make_mesh(shape, _AXES, axis_types=_AUTO)
-    return Mesh(np.reshape(jax.devices(), shape), _AXES, axis_types=_AUTO)
+    devices = jax.devices()
+    return Mesh(_arrange(devices, *_shape(len(devices), fsdp)), _AXES, axis_types=_AUTO)
+
+
+def _arrange(devices: Sequence[Any], data: int, fsdp: int) -> np.ndarray:
+    """Keeps as much of fsdp as fits within a slice, whose links are the fast ones."""
+    sizes = collections.Counter(map(_slice_index, devices))
+    if len(sizes) == 1:
+        return mesh_utils.create_device_mesh((data, fsdp), devices, allow_split_physical_axes=True)
+    if len(set(sizes.values())) > 1:
+        return np.reshape(sorted(devices, key=_slice_index), (data, fsdp))
+    size = len(devices) // len(sizes)
+    within = math.gcd(fsdp, size)
+    across = fsdp // within
+    return mesh_utils.create_hybrid_device_mesh(
+        (size // within, within),
+        (len(sizes) // across, across),
+        devices,
+        allow_split_physical_axes=True,
+    )
+
+
+def _slice_index(device: Any) -> int:
+    """A TPU's slice. Each host of a GPU cluster may count as one."""
+    return getattr(device, "slice_index", 0)
 
 
 def abstract_mesh(devices: int, fsdp: int) -> AbstractMesh:
