@@ -135,7 +135,10 @@ class _Store:
 
 @contextlib.contextmanager
 def serve(home):
-    """Yields the objects of gs://bucket, and an environment in which no client looks elsewhere."""
+    """Yields the objects of gs://bucket, and an environment in which no client looks elsewhere.
+
+    gcsfs keeps its default file system, which takes a bucket behind plain HTTP for a flat one.
+    """
     store = _Store()
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -179,7 +182,6 @@ def serve(home):
                 "GOOGLE_APPLICATION_CREDENTIALS": "",
                 "NO_GCE_CHECK": "true",
                 "FSSPEC_GCS_TOKEN": "anon",
-                "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
                 "no_proxy": "127.0.0.1",
             },
         )

@@ -1,4 +1,9 @@
-"""Prepared TFDS copies of users' data, rebuilt when the files change."""
+"""Prepared TFDS copies of users' data, rebuilt when the files change.
+
+A copy lies at freqjax/PLACE/VERSION. VERSION is a digest of the data's content, so the copy is
+found again wherever the data is moved. PLACE is a digest of where the data was, and tells which
+copies a new one replaces.
+"""
 
 import contextlib
 import dataclasses
@@ -9,7 +14,7 @@ import itertools
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -20,7 +25,7 @@ from tensorflow_datasets.core.constants import get_default_data_dir
 from tensorflow_datasets.core.dataset_builder import ShardBasedBuilder
 
 from freqjax import hosts, paths
-from freqjax.data import mirror
+from freqjax.data import digests, mirror
 from freqjax.errors import InputError
 
 SPLIT = "examples"  # Each of the user's splits is a data set of its own, with this one TFDS split.
@@ -86,43 +91,42 @@ class Prepared:
         self._lock.close()
 
 
-def fingerprint(files: Iterable[Path], *others: object) -> str:
-    """Changes with `others`, and when a file is added, removed, renamed, replaced or written to."""
-    digest = hashlib.sha256(ascii(others).encode())
-    for file in files:
-        with contextlib.suppress(OSError):  # A builder names the files that are missing.
-            status = file.stat()
-            digest.update(ascii((status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
-        digest.update(ascii(str(file)).encode())
-    return digest.hexdigest()[:16]
-
-
 def prepare(
-    make_builder: Callable[..., tfds.core.DatasetBuilder], origin: str, version: str, cache_dir: str
+    make_builder: Callable[..., tfds.core.DatasetBuilder],
+    *,
+    origin: str,
+    files: Sequence[Path],
+    settings: object,
+    cache_dir: str,
 ) -> Prepared:
     """Opens the prepared copy of some data, building it first if need be.
 
     Args:
         make_builder: A builder class, or a partial of one.
-        origin: Names the data. Unused copies with this origin and another version are removed.
-        version: Names its content.
+        origin: Says where the data is. Unused copies of what was there earlier are removed.
+        files: All that the builder reads. Their bytes and their order count, not their paths.
+        settings: Whatever else the copy depends on, by its `repr`.
         cache_dir: Where copies are kept; "" for TFDS's own directory. A bucket's copy is
             fetched into that, since records are read one by one.
     """
-    root = paths.resolve("data.cache_dir", cache_dir or get_default_data_dir())
-    place = f"freqjax/{hashlib.sha256(ascii(origin).encode()).hexdigest()[:16]}"
-    remote = root / place / version if paths.is_bucket(root) else None
-    home = Path(_local_root() if remote else root, place)
-    home.mkdir(parents=True, exist_ok=True)
-    with (home / "building.lock").open("w") as building:
-        fcntl.flock(building, fcntl.LOCK_EX)
-        lock = (home / f"{version}.lock").open("w")
+    root = paths.resolve("data.cache_dir", cache_dir or get_default_data_dir()) / "freqjax"
+    in_bucket = paths.is_bucket(root)
+    place = (Path(_local_root(), "freqjax") if in_bucket else Path(root)) / _name(origin)
+    place.mkdir(parents=True, exist_ok=True)
+    content, stamps = digests.of_contents(files, place / "digests")
+    version = _name((content, settings))
+    folder = _find(place, version)
+    with _building(folder.parent):
+        lock = folder.with_suffix(".lock").open("w")
         fcntl.flock(lock, fcntl.LOCK_SH)
-        if remote and not (home / version).exists():
-            mirror.download(remote, home / version)
-        builder = _build(make_builder, origin, home / version)
-        if remote:
-            mirror.upload(home / version, remote)
+        remote = mirror.find(root, version) if in_bucket else None
+        if remote and not folder.exists():
+            mirror.download(remote, folder)
+        builder = _build(make_builder, origin, folder, lambda: _check_unchanged(files, stamps))
+        if in_bucket and not remote:
+            mirror.upload(folder, root / place.name / version)
+    with _building(place):
+        _remove_unused(place)
     encoded = {
         name: tfds.decode.SkipDecoding()
         for name, feature in builder.info.features.items()
@@ -131,13 +135,45 @@ def prepare(
     return Prepared(builder.info.metadata, builder.as_data_source(SPLIT, decoders=encoded), lock)
 
 
+def _name(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
+def _find(place: Path, version: str) -> Path:
+    """The folder of this version in any place that this user may lock; by default in `place`."""
+    folders = sorted(place.parent.glob(f"*/{version}"))
+    usable = (folder for folder in folders if os.access(folder.with_suffix(".lock"), os.W_OK))
+    return next(usable, place / version)
+
+
+@contextlib.contextmanager
+def _building(place: Path) -> Iterator[None]:
+    with (place / "building.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _check_unchanged(files: Sequence[Path], stamps: Sequence[bytes]) -> None:
+    for file, before, now in zip(files, stamps, digests.stamps(files), strict=True):
+        if before != now:
+            raise InputError(
+                f"{file} changed while the data was being prepared. Run the command again once "
+                "nothing writes there."
+            )
+
+
 def _local_root() -> str:
     default = get_default_data_dir()
     return os.path.expanduser("~/tensorflow_datasets" if paths.is_bucket(default) else default)
 
 
-def _build(make_builder: Callable[..., tfds.core.DatasetBuilder], origin: str, folder: Path) -> Any:
-    """A builder whose copy in `folder` is complete."""
+def _build(
+    make_builder: Callable[..., tfds.core.DatasetBuilder],
+    origin: str,
+    folder: Path,
+    check: Callable[[], None],
+) -> Any:
+    """A builder whose copy in `folder` is complete. A new copy is kept only if `check` passes."""
     with _quiet_tfds():
         builder = make_builder(data_dir=folder, file_format="array_record")
         if builder.is_prepared():
@@ -157,7 +193,11 @@ def _build(make_builder: Callable[..., tfds.core.DatasetBuilder], origin: str, f
             f"Cannot write the prepared copy in {folder}: {error}\nFree some space, or set "
             "data.cache_dir."
         ) from error
-    _remove_unused(folder.parent)
+    try:
+        check()
+    except InputError:
+        shutil.rmtree(folder)
+        raise
     return builder
 
 
@@ -176,8 +216,8 @@ def _quiet_tfds() -> Iterator[None]:
         tfds.enable_progress_bar()
 
 
-def _remove_unused(home: Path) -> None:
-    for copy in [path for path in home.iterdir() if path.is_dir()]:
+def _remove_unused(place: Path) -> None:
+    for copy in [path for path in place.iterdir() if path.is_dir()]:
         lock_path = copy.with_suffix(".lock")
         with lock_path.open("w") as lock, contextlib.suppress(BlockingIOError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 from tests import bucket
 from tests.launch import STEPS, Experiment
@@ -33,7 +34,13 @@ def test_a_run_in_a_bucket_is_locked_resumed_after_a_kill_and_scored(tmp_path):
 
         cluster = experiment.cluster_flags()
         endless = "--config.train.steps=100000", "--config.train.fsdp=2"
-        hosts = [start("train", *endless, *cluster[n], disk=f"disk{n}") for n in range(2)]
+        own_data = [
+            f"--config.data.path={shutil.copytree(tmp_path / 'data', tmp_path / f'data{n}')}"
+            for n in range(2)
+        ]
+        hosts = [
+            start("train", *endless, *cluster[n], own_data[n], disk=f"disk{n}") for n in range(2)
+        ]
         hosts[0].until(lambda: len(saved()) > 1)
         assert "Preparing" in hosts[0].output
         assert "cannot see" not in hosts[1].output
@@ -52,6 +59,7 @@ def test_a_run_in_a_bucket_is_locked_resumed_after_a_kill_and_scored(tmp_path):
         assert "Preparing" not in output
         assert saved() == [newest + STEPS - 3, newest + STEPS]
         assert "run/lock" not in objects
+        assert sum(name.endswith("/contents.json") for name in objects) == 2  # One for each split.
         records = [json.loads(line) for line in objects["run/metrics.jsonl"][1].splitlines()]
         assert [r["step"] for r in records if "loss" in r] == list(range(1, newest + STEPS + 1))
 

@@ -89,7 +89,7 @@ class PairSplit:
         files = sorted({file for pair in self.pairs for file in (pair.source, pair.target)})
         builder = functools.partial(PairImages, files=files)
         self._records = cache.prepare(
-            builder, f"the images of {source}", cache.fingerprint(files), cache_dir
+            builder, origin=f"the images of {source}", files=files, settings=(), cache_dir=cache_dir
         )
         self._positions = {file: index for index, file in enumerate(files)}
         self._facts = dict(zip(files, self._records.metadata["images"], strict=True))

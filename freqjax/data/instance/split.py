@@ -83,12 +83,12 @@ class InstanceSplit:
         builder = functools.partial(
             CocoInstances, source=self.source, listing=listing, files=files, side=mask_size
         )
-        origin = f"{self.source} with masks of side {mask_size}"
         self._records = cache.prepare(
             builder,
-            origin,
-            cache.fingerprint([*listing.files, *files], listing.categories),
-            cache_dir,
+            origin=f"{self.source} with masks of side {mask_size}",
+            files=[*listing.files, *files],
+            settings=(self._names, listing.categories, mask_size),
+            cache_dir=cache_dir,
         )
         self.categories = listing.categories
         self._classes = np.arange(len(self.categories), dtype=np.int32)

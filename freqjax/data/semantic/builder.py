@@ -28,14 +28,15 @@ class ImageMaskPairs(Builder):
 
     The metadata has each stored image's "names" and "images" facts, and the others' "problems". Its
     "labels" list each mask value with its pixels, its number of masks, how many of those hold 255
-    too, and the first of them, so any class list can be checked without another pass.
+    too, and the first of them, so any class list can be checked without another pass. Paths in
+    it begin with its "prefix", which is where the data was at the time.
     """
 
     VERSION = tfds.core.Version("2.0.0")
 
-    def __init__(self, *, contents: Contents, **options: Any) -> None:
+    def __init__(self, *, contents: Contents, prefix: str, **options: Any) -> None:
         """`options` are those of every TFDS builder."""
-        self._contents = contents
+        self._contents, self._prefix = contents, prefix
         super().__init__(**options)
 
     def _features(self) -> dict[str, Any]:
@@ -65,7 +66,8 @@ class ImageMaskPairs(Builder):
         if not notes["names"]:
             problems = [*self._contents.problems, *notes["problems"]]
             refuse("No image can be used:", problems or ["the split lists none"])
-        self.info.metadata.update(notes, labels=[labels[value] for value in sorted(labels)])
+        rows = [labels[value] for value in sorted(labels)]
+        self.info.metadata.update(notes, labels=rows, prefix=self._prefix)
 
     def _check(self, pair: Pair) -> _Checked | str:
         culprit, colours = pair.mask_name, self._contents.colours
@@ -83,6 +85,11 @@ class ImageMaskPairs(Builder):
         except FileNotFoundError as error:
             return f"{error.filename} is missing; add it, or remove its example"
         except (OSError, SyntaxError) as error:  # Pillow raises both.
+            if getattr(error, "errno", None):  # The fault may pass, so the copy must not record it.
+                raise InputError(
+                    f"Cannot read {pair.image_name} or {pair.mask_name}: {error}. Check their "
+                    "permissions and their disk."
+                ) from error
             return f"{culprit} is damaged ({error}); replace it"
         if labels.shape != facts[:2]:
             return (

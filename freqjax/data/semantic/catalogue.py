@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.constants import get_default_data_dir
 
-from freqjax.data.cache import fingerprint
 from freqjax.data.images import encode_mask
 from freqjax.data.semantic.source import Contents, Pair, Source
 from freqjax.errors import InputError, check_choice
@@ -80,7 +79,5 @@ def _scan(builder: Any, split: str, keys: tuple[str, str]) -> Contents:
         Pair(f"{split} image {n}", f"{split} mask {n}", functools.partial(read, n))
         for n in range(len(records))
     ]
-    version = fingerprint(sorted(Path(builder.data_dir).iterdir()), keys)
-    return Contents(
-        pairs, version, class_names=tuple(getattr(features[keys[1]], "names", None) or ())
-    )
+    names = tuple(getattr(features[keys[1]], "names", None) or ())
+    return Contents(pairs, sorted(Path(builder.data_dir).iterdir()), keys, class_names=names)

@@ -15,7 +15,9 @@ def find_source(
 ) -> Source:
     """`root` is a folder, "generated:shapes" or "tfds:NAME". The keywords are for the last."""
     if str(root) == shapes.PATH:
-        contents = Contents(shapes.pairs(split), shapes.VERSION, class_names=shapes.CLASS_NAMES)
+        contents = Contents(
+            shapes.pairs(split), settings=shapes.VERSION, class_names=shapes.CLASS_NAMES
+        )
         return Source(f"the {split} split of {root}", lambda: contents)
     if str(root).startswith(catalogue.PREFIX):
         name = str(root).removeprefix(catalogue.PREFIX)

@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from freqjax.data.cache import fingerprint
-
 
 @dataclasses.dataclass(frozen=True)
 class Pair:
@@ -24,7 +22,8 @@ class Contents:
 
     Attributes:
         pairs: In a fixed order.
-        version: Changes when they do.
+        files: Those that the pairs are read from.
+        settings: Whatever else decides the pairs' bytes.
         problems: Files that could not be paired.
         class_names: Those that the data itself gives, if any.
         colours: Each class's (r, g, b), if the masks hold colours.
@@ -32,7 +31,8 @@ class Contents:
     """
 
     pairs: Sequence[Pair]
-    version: str
+    files: Sequence[Path] = ()
+    settings: object = None
     problems: Sequence[str] = ()
     class_names: tuple[str, ...] = ()
     colours: tuple[tuple[int, ...], ...] = ()
@@ -42,7 +42,7 @@ class Contents:
     def of_files(cls, files: Sequence[tuple[Path, Path]], **fields: Any) -> Self:
         """From each image's path and its mask's."""
         pairs = [Pair(str(a), str(b), functools.partial(_read, a, b)) for a, b in files]
-        return cls(pairs, fingerprint(file for pair in files for file in pair), **fields)
+        return cls(pairs, [file for pair in files for file in pair], **fields)
 
 
 @dataclasses.dataclass(frozen=True)

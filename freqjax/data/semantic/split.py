@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import os
+import re
 from pathlib import Path
 from typing import Any, Self
 
@@ -49,10 +50,20 @@ class SemanticSplit:
         """With `reduce_zero_label`, 0 is ignored too and the classes start at 1."""
         contents = source.scan()
         self.source, self.listed_classes = source, contents.class_names
-        builder = functools.partial(ImageMaskPairs, contents=contents)
-        version = cache.fingerprint((), contents.version, contents.colours)
-        self._records = cache.prepare(builder, source.place, version, cache_dir)
-        self._root, self._unpaired, self._ignore_label = root, contents.problems, ignore_label
+        self._prefix = f"{root}{os.sep}"
+        names = [
+            name.removeprefix(self._prefix)
+            for pair in contents.pairs
+            for name in (pair.image_name, pair.mask_name)
+        ]
+        self._records = cache.prepare(
+            functools.partial(ImageMaskPairs, contents=contents, prefix=self._prefix),
+            origin=source.place,
+            files=contents.files,
+            settings=(names, contents.settings, contents.colours),
+            cache_dir=cache_dir,
+        )
+        self._unpaired, self._ignore_label = contents.problems, ignore_label
         self._positions = np.arange(len(self._records))
         self._classes = np.arange(MAX_LABEL + 1, dtype=np.int32) - reduce_zero_label
         self._classes[list(contents.values)] = list(contents.values.values())
@@ -68,13 +79,15 @@ class SemanticSplit:
         record, name = self._records[position], self._records.metadata["names"][position]
         mask, table = decode_mask(record["mask"]), self._classes
         labels = cv2.LUT(mask, table[:256]) if mask.dtype == np.uint8 else table.take(mask)
-        return Example(name, decode_image(record["image"], self.intensity_range), labels)
+        return Example(
+            self._relocate(name), decode_image(record["image"], self.intensity_range), labels
+        )
 
     @property
     def names(self) -> list[str]:
         """Each image's path within the data folder."""
-        names = self._records.metadata["names"]
-        return [names[n].removeprefix(f"{self._root}{os.sep}") for n in self._positions]
+        names, prefix = self._records.metadata["names"], self._records.metadata["prefix"]
+        return [names[n].removeprefix(prefix) for n in self._positions]
 
     @property
     def labelled(self) -> np.ndarray:
@@ -115,7 +128,7 @@ class SemanticSplit:
 
     def problems(self, num_classes: int) -> list[str]:
         """Unusable files, and mask values that are neither a class nor ignored."""
-        problems = [*self._unpaired, *self._records.metadata["problems"]]
+        problems = [*self._unpaired, *map(self._relocate, self._records.metadata["problems"])]
         if not self._labels():
             problems.append(f"Every pixel in {self.source} is ignored; check data.ignore_label")
         if self._ignore_label == 255 and num_classes > 256:
@@ -129,7 +142,7 @@ class SemanticSplit:
                 f"pixels, set data.ignore_label to it (now {self._ignore_label}). If the classes "
                 "start at 1, set data.reduce_zero_label. Otherwise list them all in classes.txt or "
                 "mend the masks: "
-                + "; ".join(map(_where, strays[:3]))
+                + "; ".join(map(self._where, strays[:3]))
                 + ("; ..." * (len(strays) > 3))
             )
         return problems + (self._hidden_foreground() if num_classes == 2 else [])
@@ -145,14 +158,20 @@ class SemanticSplit:
         ):
             return []
         return [
-            f"The ignored {_where(rows[255])}, never lies beside a 1. If it is the foreground, "
-            "save all masks as 0 and 1, or all as 0 and 255; if not, save it as 254 and ignore that"
+            f"The ignored {self._where(rows[255])}, never lies beside a 1. If it is the "
+            "foreground, save all masks as 0 and 1, or all as 0 and 255; if not, save it as 254 "
+            "and ignore that"
         ]
 
     def _labels(self) -> list[dict[str, Any]]:
         rows = self._records.metadata["labels"]
         return [row for row in rows if self._classes[row["value"]] != VOID]
 
+    def _where(self, row: dict[str, Any]) -> str:
+        examples = ", ".join(map(self._relocate, row["first"]))
+        return f"{row['value']} in {row['masks']} masks, such as {examples}"
 
-def _where(row: dict[str, Any]) -> str:
-    return f"{row['value']} in {row['masks']} masks, such as {', '.join(row['first'])}"
+    def _relocate(self, text: str) -> str:
+        """Turns paths from where the data was prepared to where it is now."""
+        earlier = re.escape(self._records.metadata["prefix"])
+        return re.sub(rf"(?<!\S){earlier}", lambda _: self._prefix, text)
