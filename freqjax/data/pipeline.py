@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from typing import Any
 
 import grain
@@ -13,7 +13,7 @@ from freqjax import hosts
 Augment = Callable[[Any, np.random.Generator], Any]
 
 _ENDLESS = 2**48
-_THREADS = min(os.cpu_count() or 1, 16)
+_MAX_THREADS = 16
 
 
 def training_batches(
@@ -57,14 +57,25 @@ def training_batches(
     return _prefetched(grain.MapDataset.mix(each, [len(source) for source, _ in groups])[first:])
 
 
-def own_examples(source: Any) -> Generator[tuple[int, Any], None, None]:
-    """This host's share of the (index, example). Between them the hosts see each one once."""
-    share = hosts.share(len(source))
+def own_examples(
+    source: Any, shapes: Sequence[Hashable] | None = None
+) -> Generator[tuple[int, Any], None, None]:
+    """This host's share of the (index, example). Between them the hosts see each one once.
+
+    Given the examples' `shapes`, each host gets only a few of them to compile.
+    """
+    share = hosts.share(len(source)) if shapes is None else hosts.share_by_kind(shapes)
     if share:
         yield from _prefetched(grain.MapDataset.source(share).map(lambda n: (n, source[n])))
 
 
 def _prefetched(dataset: grain.MapDataset) -> Generator[Any, None, None]:
-    options = grain.ReadOptions(num_threads=_THREADS, prefetch_buffer_size=_THREADS)
+    threads = min(_usable_cpus(), _MAX_THREADS)
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=threads)
     with contextlib.closing(iter(dataset.to_iter_dataset(options))) as iterator:
         yield from iterator
+
+
+def _usable_cpus() -> int:
+    """Under SLURM or `taskset`, a process may use only some of the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

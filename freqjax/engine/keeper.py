@@ -8,12 +8,13 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from freqjax import hosts
-from freqjax.engine import recovery
+from freqjax.engine import recovery, signals
 from freqjax.engine.checkpoints import Checkpoints, Info
 from freqjax.engine.logs import Logs
 from freqjax.engine.mesh import to_local
 from freqjax.engine.step import State
 from freqjax.engine.task import Task, Tree
+from freqjax.errors import Stopped
 
 _log = logging.getLogger(__name__)
 
@@ -64,21 +65,32 @@ class Keeper:
         last = hosts.gather(self._logs.last if self._logs else {})[0]
         return last.get("step") == step and "loss" not in last
 
-    def validate(self, step: int, variables: Tree) -> None:
-        """Scores the variables, and keeps them if they are the best."""
+    def validate(self, step: int, variables: Tree, request: signals.Request) -> int:
+        """Scores the variables, and keeps them if they are the best.
+
+        Returns:
+            The number of a signal that has cut it short, on every host; else 0.
+        """
         local = to_local(variables, self._mesh)
-        scores = self._task.validate(*local)
+        try:
+            with hosts.stopping_on(signals.watch(request)):
+                scores = self._task.validate(*local)
+        except Stopped as stop:
+            return stop.number
         if not scores:
-            return
+            return 0
         score, best = scores[self._task.main_metric], self._best
         if best is None or (step > best.step and score > (best.score or 0)):
             self._best = self._info(step, score)
             self._checkpoints.save("best", self._best, variables=variables)
             self._checkpoints.wait()
         if self._logs:
-            self._logs.write_picture(step, "val/predictions", self._task.preview(*local))
+            # After a signal the picture is left out. The other hosts hear of it with the next step.
+            with hosts.stopping_on(lambda: request.number), contextlib.suppress(Stopped):
+                self._logs.write_picture(step, "val/predictions", self._task.preview(*local))
         self.log(step, {f"val/{name}": value for name, value in scores.items()})
         _log.info("Step %d: validation %s %.4f", step, self._task.main_metric, score)
+        return 0
 
     def _info(self, step: int, score: float | None = None) -> Info:
         return Info(step, self._config.to_dict(), self._task.class_names, score, self._task.facts)

@@ -34,7 +34,8 @@ def train(
     """Trains up to `plan.steps`, from the latest checkpoint if there is one.
 
     Raises:
-        Stopped: After saving, if a host got SIGTERM or Ctrl-C.
+        Stopped: After saving, if a host got SIGTERM or Ctrl-C. A validation that this cuts short
+            is made up when the run resumes.
     """
     trainer = Trainer(task, make_optimizer(config.optimizer, plan, task.role), mesh, config.seed)
     start, state = recovery.starting_point(trainer, checkpoints)
@@ -44,22 +45,23 @@ def train(
         _log.info(
             "%.2f M parameters on %d x %s", count / 1e6, mesh.size, jax.devices()[0].device_kind
         )
+        end, signal = start, 0
         if (
             start
             and plan.is_due(start, config.train.eval_every)
             and not keeper.has_validated(start)
         ):
-            keeper.validate(start, state.variables)
-        if start >= plan.steps:
+            signal = keeper.validate(start, state.variables, request)
+        if not signal and start >= plan.steps:
             _log.info("Training is complete. Raise train.steps to go on.")
-            return
-        feed = Feed(task, mesh, plan.batch_size // plan.accumulate, start * plan.batch_size)
-        with contextlib.closing(feed), contextlib.closing(Progress(plan, start)) as progress:
-            loop = _Loop(trainer, config, plan, feed, progress, keeper, request)
-            end = loop.run(start, state, str(checkpoints.workdir / "tensorboard"))
-    if progress.signal and end < plan.steps:
+        elif not signal:
+            feed = Feed(task, mesh, plan.batch_size // plan.accumulate, start * plan.batch_size)
+            with contextlib.closing(feed), contextlib.closing(Progress(plan, start)) as progress:
+                loop = _Loop(trainer, config, plan, feed, progress, keeper, request)
+                end, signal = loop.run(start, state, str(checkpoints.workdir / "tensorboard"))
+    if signal:
         _log.info("Saved step %d. Run the same command to go on.", end)
-        raise Stopped(progress.signal)
+        raise Stopped(signal)
 
 
 @dataclasses.dataclass
@@ -72,8 +74,8 @@ class _Loop:
     keeper: Keeper
     request: signals.Request
 
-    def run(self, start: int, state: State, trace_dir: str) -> int:
-        """Returns the step at which it ended."""
+    def run(self, start: int, state: State, trace_dir: str) -> tuple[int, int]:
+        """Returns the step at which it ended, and the signal that ended it early or else 0."""
         options, is_due = self.config.train, self.plan.is_due
         schedule = make_schedule(self.config.optimizer, self.plan)
         first_traced, last_traced = options.profile_steps or (0, 0)
@@ -93,11 +95,13 @@ class _Loop:
                     self.progress.collect()  # A state that is not finite must not be saved.
                     self.keeper.save(step, state)
                     if self.progress.signal and step < self.plan.steps:
-                        break
-                    if validating:
-                        self.keeper.validate(step, state.variables)
+                        return step, self.progress.signal
+                    if validating and (
+                        signal := self.keeper.validate(step, state.variables, self.request)
+                    ):
+                        return step, signal
                     self.progress.skip_time()
-        return step
+        return step, 0
 
     def _advance(self, step: int, state: State) -> State:
         """A signal travels with the step's scalars, so all hosts learn of it at the same step."""

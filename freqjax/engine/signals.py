@@ -2,9 +2,17 @@
 
 import contextlib
 import dataclasses
+import itertools
 import signal
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+
+import jax
+import orbax.checkpoint as ocp
+
+_ASK_SECONDS = 1.0
+_watches = itertools.count()
 
 
 @dataclasses.dataclass
@@ -32,3 +40,27 @@ def deferred() -> Iterator[Request]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def watch(request: Request) -> Callable[[], int]:
+    """A function that gives the number of a signal that any host has got, or 0.
+
+    It is for work that hosts do at their own pace. A collective would hold each up whenever another
+    compiles, so they leave word with JAX's coordinator. Every host must call `watch` equally often.
+    """
+    if jax.process_count() == 1:
+        return lambda: request.number
+    client, folder = ocp.multihost.get_jax_distributed_client(), f"freqjax/stop/{next(_watches)}/"
+    asked_at = -_ASK_SECONDS
+
+    def ask() -> int:
+        nonlocal asked_at
+        if number := request.number:
+            client.key_value_set(f"{folder}signal", str(number), allow_overwrite=True)
+            return number
+        if time.monotonic() - asked_at < _ASK_SECONDS:
+            return 0
+        asked_at = time.monotonic()
+        return max((int(value) for _, value in client.key_value_dir_get(folder)), default=0)
+
+    return ask

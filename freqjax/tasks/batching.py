@@ -8,6 +8,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from freqjax import hosts
+
 Tag = TypeVar("Tag")
 Inputs = Sequence[np.ndarray]
 
@@ -24,6 +26,7 @@ def run_batched(
     tags: Sequence[Tag] = ()
     outputs = None
     for batch in _by_shape(examples, batch_size):
+        hosts.check_stop()
         inputs, new_tags = zip(*batch, strict=True)
         full = inputs + inputs[:1] * (batch_size - len(inputs))
         started = forward(*jax.device_put(list(map(np.stack, zip(*full, strict=True))), sharding))

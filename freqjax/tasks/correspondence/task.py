@@ -173,7 +173,7 @@ class CorrespondenceTask(BaseTask):
         alphas = sorted({report.ALPHA, *self.config.eval.alphas})
         seen = set(self.facts["trained_on"])
         own, examples = {}, ((e.source, e.target, (n, e)) for n, e in pipeline.own_examples(data))
-        for (index, example), matches in predict.stream(examples):
+        for (index, example), matches in hosts.stop_together(predict.stream(examples)):
             pair = example.pair
             values = report.pair_pck(example, matches.transfer(pair.points[:, 2:])[0], alphas)
             own[index] = report.PairScore(

@@ -6,10 +6,11 @@ import math
 from ml_collections import ConfigDict
 
 from freqjax.errors import InputError
-from freqjax.layers import DCTMaskHead, FreqFusion
+from freqjax.layers import DCTMaskHead
 from freqjax.layers.dense import lecun_uniform
 from freqjax.metrics.coco import STANDARD_DETECTIONS
 from freqjax.models import FPN, RPN, Anchors, BoxHead, GridMaskHead, MaskRCNN, ResNet
+from freqjax.tasks.fusion import freqfusion_with
 
 _PROPOSALS_FOR_AN_OBJECT = 4
 
@@ -50,7 +51,7 @@ def _detection_cap(most_instances: int) -> int:
 def _make_neck(options: ConfigDict, backbone: ResNet) -> FPN:
     neck = functools.partial(FPN, options.neck_features, options.fusion, dtype=backbone.dtype)
     if options.fusion == "freqfusion":
-        return neck(functools.partial(FreqFusion, **options.freqfusion), extra_level="conv")
+        return neck(freqfusion_with(**options.freqfusion), extra_level="conv")
     return neck(extra_level="subsample", kernel_init=lecun_uniform)
 
 

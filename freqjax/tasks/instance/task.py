@@ -197,7 +197,7 @@ class InstanceTask(BaseTask):
         cap, ids = predict.model.max_detections, data.ids_of(self.class_names)
         own = {}
         examples = ((e.image, (n, e)) for n, e in pipeline.own_examples(data))
-        for (index, example), found in predict.stream(examples):
+        for (index, example), found in hosts.stop_together(predict.stream(examples)):
             truth, detections = data.annotations(example), report.as_results(found, example.id, ids)
             own[index] = _Scored(
                 example.id,

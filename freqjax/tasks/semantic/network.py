@@ -1,13 +1,12 @@
 """From the `model` section of a config to a network."""
 
-import functools
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from freqjax.errors import InputError
-from freqjax.layers import FreqFusion
 from freqjax.models import FPN, MSCAN, FCNHead, FPNHead, HamHead, ResNet, Segmenter, UPerHead
+from freqjax.tasks.fusion import freqfusion_with
 
 
 def check_grc_grid(backbone: ResNet, crop_size: tuple[int, int]) -> None:
@@ -30,8 +29,7 @@ def make_segmenter(options: ConfigDict, backbone: ResNet | MSCAN, num_classes: i
         auxiliary = FCNHead(
             features=options.aux_features, level=2, num_convs=1, concat_input=False, **common
         )
-    freqfusion = functools.partial(FreqFusion, **options.freqfusion)
-    fusing = {"fusion": options.fusion, "freqfusion": freqfusion}
+    fusing = {"fusion": options.fusion, "freqfusion": freqfusion_with(**options.freqfusion)}
     pyramid: dict[str, Any] = fusing | {"dilated_levels": backbone.dilated_levels}
     head, own = {
         "fcn": (FCNHead, {}),

@@ -161,10 +161,12 @@ class SemanticTask(BaseTask):
 
     def evaluate(self, variables: Variables, mesh: Mesh, split: str) -> dict[str, Any]:
         """Scores each example of a split once, at its original resolution."""
-        examples = ((e.image, (n, e.labels)) for n, e in pipeline.own_examples(self.data(split)))
+        data, predict = self.data(split), self.predictor(variables, mesh)
+        shapes = [self._protocol.tile_shapes((image.height, image.width)) for image in data.facts]
+        examples = ((e.image, (n, e.labels)) for n, e in pipeline.own_examples(data, shapes))
         count = len(self.class_names)
         areas, rims, qualities = Confusion.empty(count), Confusion.empty(count + 1), {}
-        for (index, labels), predicted in self.predictor(variables, mesh).stream(examples):
+        for (index, labels), predicted in hosts.stop_together(predict.stream(examples)):
             single = Confusion.of(labels, predicted, num_classes=count, ignore_label=VOID)
             qualities[index] = single.pixel_accuracy() if single.counts.any() else 1.0
             areas += single

@@ -146,6 +146,10 @@ class Protocol:
         whole = options.mode == "whole"
         return cls(base_size, options.scales, options.flip, window, stride, whole, options.multiple)
 
+    def tile_shapes(self, size: Size) -> frozenset[Size]:
+        """The shapes that the network is compiled for, to label an image of this size."""
+        return frozenset((view.vertical.side, view.horizontal.side) for view in self.views(size))
+
     def views(self, size: Size) -> list[View]:
         """The views of an image of this (height, width)."""
         views = []
