@@ -7,7 +7,11 @@ import shutil
 from tests import bucket
 from tests.launch import STEPS, Experiment
 
-RUN = "--workdir=gs://bucket/run", "--config.data.cache_dir=gs://bucket/cache"
+RUN = (
+    "--workdir=gs://bucket/run",
+    "--config.data.cache_dir=gs://bucket/cache",
+    "--compilation_cache=gs://bucket/xla",
+)
 
 
 def test_a_run_in_a_bucket_is_locked_resumed_after_a_kill_and_scored(tmp_path):
@@ -29,6 +33,7 @@ def test_a_run_in_a_bucket_is_locked_resumed_after_a_kill_and_scored(tmp_path):
                 *flags,
                 devices=devices,
                 TFDS_DATA_DIR=tmp_path / disk,
+                JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.2,
                 **environment,
             )
 
@@ -43,6 +48,7 @@ def test_a_run_in_a_bucket_is_locked_resumed_after_a_kill_and_scored(tmp_path):
         ]
         hosts[0].until(lambda: len(saved()) > 1)
         assert "Preparing" in hosts[0].output
+        assert any(name.startswith("xla/jit__step") for name in list(objects))
         assert "cannot see" not in hosts[1].output
         assert list((tmp_path / "disk1").rglob("*.array_record*"))
         assert "Another run is training" in start("train", disk="disk0").finish(1)
