@@ -2,11 +2,16 @@
 
 import json
 import re
+import shutil
 
 from tests import bucket
 from tests.launch import STEPS, Experiment
 
-RUN = "--workdir=gs://bucket/run", "--config.data.cache_dir=gs://bucket/cache"
+RUN = (
+    "--workdir=gs://bucket/run",
+    "--config.data.cache_dir=gs://bucket/cache",
+    "--compilation_cache=gs://bucket/xla",
+)
 
 
 def test_a_run_in_a_bucket_is_locked_resumed_after_a_kill_and_scored(tmp_path):
@@ -28,14 +33,22 @@ def test_a_run_in_a_bucket_is_locked_resumed_after_a_kill_and_scored(tmp_path):
                 *flags,
                 devices=devices,
                 TFDS_DATA_DIR=tmp_path / disk,
+                JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.2,
                 **environment,
             )
 
         cluster = experiment.cluster_flags()
         endless = "--config.train.steps=100000", "--config.train.fsdp=2"
-        hosts = [start("train", *endless, *cluster[n], disk=f"disk{n}") for n in range(2)]
+        own_data = [
+            f"--config.data.path={shutil.copytree(tmp_path / 'data', tmp_path / f'data{n}')}"
+            for n in range(2)
+        ]
+        hosts = [
+            start("train", *endless, *cluster[n], own_data[n], disk=f"disk{n}") for n in range(2)
+        ]
         hosts[0].until(lambda: len(saved()) > 1)
         assert "Preparing" in hosts[0].output
+        assert any(name.startswith("xla/jit__step") for name in list(objects))
         assert "cannot see" not in hosts[1].output
         assert list((tmp_path / "disk1").rglob("*.array_record*"))
         assert "Another run is training" in start("train", disk="disk0").finish(1)
@@ -52,6 +65,7 @@ def test_a_run_in_a_bucket_is_locked_resumed_after_a_kill_and_scored(tmp_path):
         assert "Preparing" not in output
         assert saved() == [newest + STEPS - 3, newest + STEPS]
         assert "run/lock" not in objects
+        assert sum(name.endswith("/contents.json") for name in objects) == 2  # One for each split.
         records = [json.loads(line) for line in objects["run/metrics.jsonl"][1].splitlines()]
         assert [r["step"] for r in records if "loss" in r] == list(range(1, newest + STEPS + 1))
 
