@@ -7,8 +7,10 @@ import argparse
 import dataclasses
 import json
 import statistics
+from contextlib import nullcontext
 from pathlib import Path
 
+from benchmarks.platforms import formulations_of
 from freqjax import cli
 
 
@@ -52,11 +54,13 @@ _SCORES = {
 def scores_of(entry: Entry, seed: int, options: argparse.Namespace) -> dict[str, float]:
     """Trains for a share of the config's steps, and scores the last checkpoint."""
     steps, warmup = schedule(entry, options.share)
-    workdir = options.output / f"{entry.name}-{steps}-{seed}"
+    variant = f"-{options.formulations}" if options.formulations else ""
+    workdir = options.output / f"{entry.name}{variant}-{steps}-{seed}"
     scores, analysis = workdir / "scores.json", workdir / "analysis.json"
     if not scores.is_file():
         keys = [f"data.path={options.data / entry.folder}", "data.val_split=", f"seed={seed}"]
         keys += [f"train.steps={steps}", f"optimizer.warmup_steps={warmup}", *entry.changed]
+        keys += ["model.dtype=bfloat16"] if options.formulations else []
         flags = (f"--config.{key}" for key in keys)
         _run("train", f"--config={entry.config}", f"--workdir={workdir}", *flags)
         _run("eval", f"--workdir={workdir}", "--split=val")
@@ -105,12 +109,18 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     names = [entry.name for entry in ENTRIES]
     parser.add_argument("--rows", nargs="+", choices=names, default=names)
+    parser.add_argument(
+        "--formulations",
+        choices=("cuda", "tpu"),
+        help="train and score as that platform would: with its ops, and in bfloat16",
+    )
     options = parser.parse_args()
     cli.process.set_up()  # Before JAX starts its threads.
     rows = []
-    for entry in (entry for entry in ENTRIES if entry.name in options.rows):
-        seeds = range(options.seeds if entry.is_trained else 1)
-        rows.append(row(entry, [scores_of(entry, seed, options) for seed in seeds]))
+    with formulations_of(options.formulations) if options.formulations else nullcontext():
+        for entry in (entry for entry in ENTRIES if entry.name in options.rows):
+            seeds = range(options.seeds if entry.is_trained else 1)
+            rows.append(row(entry, [scores_of(entry, seed, options) for seed in seeds]))
     print("\n".join(["| Model | Steps | Validation scores | | |", "|---" * 5 + "|", *rows]))
 
 

@@ -68,11 +68,12 @@ def box_head(
     K is the background, and a value outside 0 to K gives NaN.
     """
     chosen = jax.nn.one_hot(classes, logits.shape[-1], dtype=bool)
-    surprise = -jnp.where(chosen, jax.nn.log_softmax(widen(logits)), 0).sum(axis=-1)
-    surprise = jnp.where(chosen.any(axis=-1), surprise, jnp.nan)
+    # XLA would turn a sum over the chosen class into a gather, which collects a sharded batch.
+    own = jnp.where(chosen, widen(logits), -jnp.inf).max(axis=-1)
+    losses = jnp.where(chosen.any(axis=-1), jax.nn.logsumexp(widen(logits), axis=-1) - own, jnp.nan)
     errors = jnp.abs(deltas - target_deltas[..., None, :])
     box = _total(errors, chosen[..., :-1] & valid[..., None])
-    return _total(surprise, valid) / _count(valid), box / _count(valid)
+    return _total(losses, valid) / _count(valid), box / _count(valid)
 
 
 def dct_mask(
