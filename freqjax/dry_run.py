@@ -56,26 +56,27 @@ def peak_bytes(compiled: jax.stages.Compiled) -> int:
     return held + plan.temp_size_in_bytes
 
 
+def describe_memory(compiled: jax.stages.Compiled, advice: str) -> str:
+    """The peak and whether it fits an H100, with the `advice` if it does not."""
+    peak, usable = peak_bytes(compiled), _USABLE_SHARE * h100.MEMORY_BYTES
+    room = f"the {usable / 1e9:.0f} GB that JAX reserves of an H100."
+    verdict = f"fits {room}" if peak <= usable else f"does not fit {room} {advice}"
+    return f"{peak / 1e9:.1f} GB, which {verdict}"
+
+
 def _compile(step: jax.stages.Traced, task: BaseTask, gpus: Mesh) -> Iterator[str]:
     compiled = h100.compile_program(step)
     counts = Counts.of(compiled.as_text() or "")
     collectives = ", ".join(f"{count} {kind}" for kind, count in counts.collectives.items())
     yield f"Compiled for: {gpus.size} x H100 by XLA's GPU compiler. Nothing was run or timed."
-    advice = " Try train.accumulate, train.fsdp, model.backbone.remat or more devices."
-    yield f"Peak memory for each device: {_memory(compiled, advice)}"
+    advice = "Try train.accumulate, train.fsdp, model.backbone.remat or more devices."
+    yield f"Peak memory for each device: {describe_memory(compiled, advice)}"
     yield f"Kernel launches: {counts.launches}"
     yield f"Memory traffic: {counts.traffic_bytes / 1e9:.1f} GB"
     yield f"Loops that make the host wait: {counts.waiting_loops}"
     yield f"Collectives: {collectives or 'none'}"
     inference = h100.compile_program(_trace_inference(task, gpus))
-    yield f"Inference on one example compiles too, in {_memory(inference, '')}"
-
-
-def _memory(compiled: jax.stages.Compiled, advice: str) -> str:
-    peak, usable = peak_bytes(compiled), _USABLE_SHARE * h100.MEMORY_BYTES
-    verdict = "fits" if peak <= usable else "does not fit"
-    text = f"{peak / 1e9:.1f} GB, which {verdict} the {usable / 1e9:.0f} GB that JAX reserves."
-    return text + advice * (peak > usable)
+    yield f"Peak memory to predict one example: {describe_memory(inference, 'Try a smaller size.')}"
 
 
 def _trace_inference(task: BaseTask, gpus: Mesh) -> jax.stages.Traced:

@@ -36,7 +36,9 @@ def test_finished_runs_are_read_and_give_a_mean_and_a_range(tmp_path):
         (workdir := tmp_path / f"dct-1600-{seed}").mkdir()
         scores = {"step": 1600, "mask_ap": value, "box_ap": 0.7}
         (workdir / "scores.json").write_text(json.dumps(scores))
-    options = argparse.Namespace(data=tmp_path / "absent", output=tmp_path, share=0.5, formulations=None)
+    options = argparse.Namespace(
+        data=tmp_path / "absent", output=tmp_path, share=0.5, formulations=None
+    )
     runs = [results.scores_of(ENTRIES["dct"], seed, options) for seed in range(3)]
     assert results.row(ENTRIES["dct"], runs) == (
         "| Mask R-CNN, DCT | 1600 | mask AP 0.550 (0.500 to 0.600) "

@@ -18,7 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     cluster.add_arguments(parser)
     group = parser.add_argument_group("checking a config without data or an accelerator")
     group.add_argument("--dry_run", action="store_true", help="print what the step would cost")
-    group.add_argument("--platform", choices=("tpu", "cuda", "cpu"), help="default: tpu. cuda also compiles, if jax[cuda] is installed")
+    group.add_argument(
+        "--platform",
+        choices=("tpu", "cuda", "cpu"),
+        help="default: tpu. cuda also compiles, if jax[cuda] is installed",
+    )
     group.add_argument("--devices", type=int, help="default: 1")
     parser.epilog = "Change any key with --config.KEY=VALUE, as in --config.data.path=DIR."
 

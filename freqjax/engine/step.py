@@ -90,7 +90,9 @@ class Trainer:
             return jnp.asarray(sum(terms.values())), (terms, changed)
 
         (loss, (terms, changed)), gradients = jax.value_and_grad(objective, has_aux=True)(params)
-        gradients = jax.lax.platform_dependent(gradients, cuda=_row_major, default=lambda same: same)
+        gradients = jax.lax.platform_dependent(
+            gradients, cuda=_row_major, default=lambda same: same
+        )
         updates, slots = self._optimizer.update(gradients, state.optimizer, params)
         variables = {**state.variables, **changed, "params": optax.apply_updates(params, updates)}
         scalars = {"loss": loss, **terms, "gradient_norm": optax.tree.norm(gradients)}

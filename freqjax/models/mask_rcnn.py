@@ -150,7 +150,9 @@ class MaskRCNN(nn.Module):
         )
         predicted = self._masks(pooled, classes)
         size = self.mask_size if self.has_dct_head else predicted.shape[-1]
-        targets = ops.reframe_masks(jnp.unpackbits(packed, axis=-1), frames, samples.boxes, size=size)
+        targets = ops.reframe_masks(
+            jnp.unpackbits(packed, axis=-1), frames, samples.boxes, size=size
+        )
         if self.has_dct_head:
             targets = ops.dct_encode(targets, num_coefficients=predicted.shape[-1])
         return {"predicted": predicted, "targets": targets, "valid": samples.foreground}

@@ -16,7 +16,7 @@ import numpy as np
 
 from freqjax.errors import InputError
 from freqjax.ops.maps import on_any_mesh, widen
-from freqjax.ops.xla import sized_by_platform
+from freqjax.ops.xla import sized_by_platform, widening_einsum
 
 _VALUES_AT_ONCE = {"cpu": 0, "default": 2**27}  # Of each volume, stacked with their taps.
 
@@ -153,16 +153,6 @@ def _convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return jnp.moveaxis(jnp.tensordot(transform.down.transpose(2, 0, 1), rows, axes=2), 2, 0)
 
 
-def _outer(left: jax.Array, right: jax.Array) -> jax.Array:
-    """Summed over all but the first and last axes, in float32 or wider."""
-    wide = widen(left).dtype
-    product = functools.partial(jnp.einsum, "vbhwc,vbhwf->vcf", preferred_element_type=wide)
-    # The CPU lacks a widening matmul for some shapes.
-    return jax.lax.platform_dependent(
-        left, right, cpu=lambda *factors: product(*map(widen, factors)), default=product
-    )
-
-
 def _correlate(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """The gradient of a kernel of this shape."""
     transform = _Transform.of(x, shape)
@@ -174,7 +164,8 @@ def _correlate(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> ja
         right = _shifts(transform.spectrum(cotangent_row), 2, tall, (tall - 1, 0))[::-1]
         stacks = [jnp.concatenate(views, axis=-1) for views in (left, right)]
         # The CPU transposes the first factor, so that is the thinner one.
-        blocks = _outer(*stacks) if channels <= features else _outer(*stacks[::-1]).mT
+        outer = functools.partial(widening_einsum, "vbhwc,vbhwf->vcf")
+        blocks = outer(*stacks) if channels <= features else outer(*stacks[::-1]).mT
         blocks = blocks.reshape(-1, wide, 2, channels, tall, 2, features)
         real = blocks[:, :, 0, :, :, 0] + blocks[:, :, 1, :, :, 1]
         imaginary = blocks[:, :, 0, :, :, 1] - blocks[:, :, 1, :, :, 0]

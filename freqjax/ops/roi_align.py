@@ -18,7 +18,7 @@ import numpy as np
 from freqjax.errors import InputError
 from freqjax.ops.maps import on_any_mesh, widen
 from freqjax.ops.roi_bins import Bins
-from freqjax.ops.xla import sized_by_platform
+from freqjax.ops.xla import sized_by_platform, widening_einsum
 
 _TILE = 16
 _CHUNK = {"cpu": 8, "default": 1024}  # The most tiles of an image's list in one pass.
@@ -238,11 +238,11 @@ def _transform(down: jax.Array, across: jax.Array, values: jax.Array) -> jax.Arr
     count, outputs, inputs = down.shape
     down, across = down.astype(values.dtype), across.astype(values.dtype)
     lines = jnp.matmul(down, values.reshape(count, inputs, -1), precision="highest")
-    squares = jnp.matmul(
+    squares = widening_einsum(
+        "mpqi,mpic->mpqc",
         jnp.broadcast_to(across[:, None], (count, outputs, outputs, inputs)),  # No transposes.
         lines.reshape(count, outputs, inputs, -1),
-        precision="highest",
-        preferred_element_type=jnp.promote_types(values.dtype, jnp.float32),
+        "highest",
     )
     return squares.reshape(count, outputs**2, -1)
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from freqjax.errors import InputError
 from freqjax.ops.maps import on_any_mesh, widen
+from freqjax.ops.xla import widening_einsum
 
 Size = jax.Array | tuple[int, int]  # (height, width), or one for each image, [B, 2].
 
@@ -24,9 +25,7 @@ def correlation(source: jax.Array, target: jax.Array) -> jax.Array:
             "The two maps [..., H, W, C] may differ in H and W only; got "
             f"{list(source.shape)} and {list(target.shape)}."
         )
-    wide = jnp.result_type(source, target, jnp.float32)
-    dots = jnp.einsum("...ijc,...klc->...ijkl", source, target, preferred_element_type=wide)
-    return dots[..., None]
+    return widening_einsum("...ijc,...klc->...ijkl", source, target)[..., None]
 
 
 @on_any_mesh

@@ -69,12 +69,13 @@ def spread(fine: jax.Array, taps: jax.Array, *, window: Window) -> jax.Array:
 
 @isolated
 def _spread(fine: jax.Array, padded_taps: jax.Array, *, window: Window) -> jax.Array:
-    """A pass takes one of the s x s fine pixels of each cell, so that its reads stay in cache."""
+    """A pass takes one of the s x s fine pixels of each cell. In turn, they fit a CPU's cache."""
     scale, border = window.scale, window.reach * window.scale
     batch, height, width, channels = fine.shape
     shape = (batch, height // scale, width // scale)
     weights, pitch = jax.lax.collapse(padded_taps, 1), padded_taps.shape[2]
 
+    @jax.jit
     def one_pass(down: ArrayLike, across: ArrayLike) -> jax.Array:
         row, column = _cells(shape)
         row, column = row * scale + down, column * scale + across
@@ -88,7 +89,13 @@ def _spread(fine: jax.Array, padded_taps: jax.Array, *, window: Window) -> jax.A
 
     if scale == 1:
         return one_pass(0, 0).astype(fine.dtype)
-    zeros = widen(jnp.zeros_like(fine, shape=(*shape, channels)))
-    phases = tuple(np.indices((scale, scale), np.int32).reshape(2, -1))
-    total, _ = jax.lax.scan(lambda total, phase: (total + one_pass(*phase), None), zeros, phases)
-    return total.astype(fine.dtype)
+
+    def in_turn(*phases: jax.Array) -> jax.Array:
+        zeros = widen(jnp.zeros_like(fine, shape=(*shape, channels)))
+        return jax.lax.scan(lambda total, at: (total + one_pass(*at), None), zeros, phases)[0]
+
+    def at_once(*phases: jax.Array) -> jax.Array:
+        return jax.vmap(one_pass, out_axes=3)(*phases).sum(axis=3)
+
+    phases = np.indices((scale, scale), np.int32).reshape(2, -1)
+    return jax.lax.platform_dependent(*phases, cpu=in_turn, default=at_once).astype(fine.dtype)

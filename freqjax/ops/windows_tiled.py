@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from freqjax.ops.maps import Window, widen
+from freqjax.ops.xla import widening_einsum
 
 _TILE = 8
 
@@ -42,13 +43,7 @@ def _product(coarse: jax.Array, taps: jax.Array, window: Window) -> jax.Array:
     read = np.arange(tile)[:, None, None] + dilation * np.arange(size)[:, None]
     band = jnp.asarray(read == np.arange(tile + halo), coarse.dtype)
     banded = jnp.einsum("niyajxbpq,ypu,xqv->nijyaxbuv", taps, band, band, precision=precision)
-    fine = jnp.einsum(
-        "nijyaxbuv,niujvc->niyajxbc",
-        banded,
-        features,
-        precision=precision,
-        preferred_element_type=wide,
-    )
+    fine = widening_einsum("nijyaxbuv,niujvc->niyajxbc", banded, features, precision)
     fine = fine.reshape(batch, down * tile * scale, across * tile * scale, coarse.shape[-1])
     return fine[:, : height * scale, : width * scale]
 

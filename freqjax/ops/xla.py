@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.lax import platform_dependent as _on_the_real_platform
 
 Result = TypeVar("Result")
 
@@ -53,6 +54,24 @@ def isolated(function: Callable[..., Result]) -> Callable[..., Result]:
 def computed_once(function: Callable[..., Result]) -> Callable[..., Result]:
     """Gives every reader the same bits. Fused into each, `function` might round differently."""
     return isolated(lambda *arrays: jax.lax.optimization_barrier(function(*arrays)))
+
+
+def widening_einsum(
+    subscripts: str, left: jax.Array, right: jax.Array, precision: str | None = None
+) -> jax.Array:
+    """The product of narrow factors in float32 or wider, which the CPU lacks for some shapes.
+
+    The CPU widens the factors first, also when a test gives it another platform's formulations.
+    """
+    wide = jnp.result_type(left, right, jnp.float32)
+    product = functools.partial(
+        jnp.einsum, subscripts, precision=precision, preferred_element_type=wide
+    )
+    if left.dtype == right.dtype == wide:
+        return product(left, right)
+    return _on_the_real_platform(
+        left, right, cpu=lambda *pair: product(*(x.astype(wide) for x in pair)), default=product
+    )
 
 
 @jax.vmap

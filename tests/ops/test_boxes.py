@@ -5,7 +5,7 @@ import functools
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
@@ -18,6 +18,7 @@ from tests.checks import random_boxes
 seeds = st.integers(0, 999)
 
 
+@pytest.mark.usefixtures("platform")
 @given(seeds)
 def test_matching_a_thousand_boxes_in_chunks_equals_matching_at_once(seed):
     rng = np.random.default_rng(seed)
@@ -31,7 +32,8 @@ def test_matching_a_thousand_boxes_in_chunks_equals_matching_at_once(seed):
     np.testing.assert_array_equal(match.is_best, ((iou == iou.max(1)[:, None]) & (iou > 0)).any(0))
 
 
-@given(seeds, st.sampled_from([1, 40, 200, 260]))
+@settings(max_examples=30)
+@given(seeds, st.sampled_from([1, 7, 22, 40, 200, 260]))
 def test_top_indices_is_a_stable_sort(seed, count):
     rng = np.random.default_rng(seed)
     scores = rng.choice([-np.inf, np.inf, np.nan, 0.0, -0.0, *rng.normal(size=20)], 200).astype("f")
@@ -62,6 +64,7 @@ def test_sampling_fills_its_quotas_evenly(positives, negatives):
     )
 
 
+@pytest.mark.usefixtures("platform")
 @given(seeds, st.floats(0, 1, width=32), st.sampled_from([5, 300, 900]))
 def test_nms_matches_the_naive_form_with_ties_and_padding(seed, threshold, most):
     rng = np.random.default_rng(seed)
@@ -72,6 +75,16 @@ def test_nms_matches_the_naive_form_with_ties_and_padding(seed, threshold, most)
         boxes, scores, iou_threshold=threshold, max_outputs=most, classes=classes, valid=valid
     )
     assert indices[kept].tolist() == naive.nms(boxes, scores, classes, valid, threshold)[:most]
+
+
+@pytest.mark.usefixtures("platform")
+def test_nms_settles_a_chain_longer_than_a_pass_and_goes_on_to_further_tiles():
+    """Each box suppresses only the next, so every other one stays."""
+    steps = np.arange(4500, dtype=np.float32)
+    steps[60:] = 1000 + 20 * (steps[60:] % 4100)  # The last 340 repeat earlier ones.
+    boxes = np.stack([steps, 0 * steps, steps + 4, 0 * steps + 1], axis=1)
+    indices, kept = ops.nms(boxes, -np.arange(4500.0), iou_threshold=0.5, max_outputs=4500)
+    assert indices[kept].tolist() == [*range(0, 60, 2), *range(60, 4160)]
 
 
 def test_nms_of_nothing_and_of_a_batch():

@@ -1,3 +1,5 @@
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from jax import test_util
 from jax.sharding import AxisType, PartitionSpec
 
+from benchmarks.platforms import formulations_of
 from freqjax import ops
 from tests import naive
 from tests.checks import assert_close, assert_same_function, normal, with_gradients
@@ -34,6 +37,13 @@ def test_bfloat16_is_nearly_as_exact_as_its_rounding_allows(channels, features):
     ):
         assert ours.dtype == jnp.bfloat16
         assert np.linalg.norm(ours.astype(jnp.float32) - exact) < 1e-2 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("budget", [10**9, 5000, 1], ids=["all rows", "some", "one"])
+def test_an_accelerator_takes_as_many_rows_at_once_as_fit(budget, monkeypatch):
+    monkeypatch.setitem(sys.modules["freqjax.ops.conv4d"]._VALUES_AT_ONCE, "default", budget)
+    with formulations_of("cuda"):
+        assert_same_function(ops.conv4d, naive.conv4d, normal(0, 1, 8, 6, 5, 2, 2), KERNEL)
 
 
 def test_leading_axes_and_vmap():

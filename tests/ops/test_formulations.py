@@ -93,6 +93,15 @@ def test_conv2d_follows_xla(height, width, channels, features, tall, wide, dilat
     )
 
 
+def test_a_strided_1x1_convolution_reads_every_other_pixel():
+    assert_same_function(
+        functools.partial(ops.conv2d, stride=2),
+        lambda x, kernel: x[:, ::2, ::2] @ kernel[0, 0],
+        normal(0, 2, 7, 10, 3),
+        normal(1, 1, 1, 3, 4),
+    )
+
+
 @few
 @given(sides, sides, st.integers(1, 40), st.integers(1, 40), small)
 @example(13, 40, 101, 300, 20)  # In several bands of rows.

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from freqjax import ops
+from freqjax.ops.roi_align import align_together
 from tests import naive
 from tests.checks import (
     assert_close,
@@ -33,6 +34,20 @@ def test_any_box_matches_the_naive_form(seed, height, width, bins, ratio):
         lambda x: align(x, boxes, output_size=bins, sampling_ratio=ratio)[0],
         lambda x: jnp.stack([naive.roi_align(x[0], box, bins, 0.5, ratio) for box in boxes[0]]),
         normal(seed, 1, height, width, 2),
+    )
+
+
+@pytest.mark.usefixtures("platform")
+def test_sets_of_boxes_that_share_a_loop_need_not_take_equally_many_passes():
+    x, large = normal(0, 1, 40, 70, 2), np.array([[[-3, 2, 139, 77], [9, 5, 90, 70.0]]], "f")
+    boxes = {2: large, 3: BOXES[:1], 4: BOXES[:1, :0]}
+    assert_same_function(
+        lambda x: [y[0] for y in align_together([x], boxes, [2], 0).values() if y.size],
+        lambda x: [
+            jnp.stack([naive.roi_align(x[0], box, bins, 0.5, 0) for box in boxes[bins][0]])
+            for bins in (2, 3)
+        ],
+        x,
     )
 
 
