@@ -7,6 +7,8 @@ from unittest import mock
 
 import jax
 
+import freqjax.ops.xla  # noqa: F401  It must find the real platform, so it loads before any mock.
+
 PLATFORMS = ("cpu", "cuda", "tpu")
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from freqjax.errors import InputError
@@ -58,10 +59,33 @@ def _at_target(values: jax.Array, targets: jax.Array, axis: int) -> jax.Array:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def _total_and_own(logits: jax.Array, targets: jax.Array, axis: int) -> Pair:
     """Each pixel's log-sum-exp, and the logit of its own class, without storing the powers."""
-    # Without the barrier, a GPU's softmax kernel takes over and stores the differences.
-    highest = jax.lax.optimization_barrier(logits.max(axis, keepdims=True))
-    total = highest + jnp.log(jnp.exp(logits - highest).sum(axis, keepdims=True))
-    return total, _at_target(logits, targets, axis)
+
+    def in_passes(logits: jax.Array, targets: jax.Array) -> Pair:
+        return jax.nn.logsumexp(logits, axis, keepdims=True), _at_target(logits, targets, axis)
+
+    def in_one_pass(logits: jax.Array, targets: jax.Array) -> Pair:
+        """With a single reader, XLA fuses whatever makes the logits into this sum."""
+        lowest = jnp.finfo(logits.dtype).min  # The difference of two -inf would be NaN.
+        highest, powers, own = jax.lax.reduce(
+            (
+                jnp.maximum(logits, lowest),
+                jnp.ones_like(logits),
+                jnp.where(targets, logits, -jnp.inf),
+            ),
+            tuple(np.array([lowest, 0, -np.inf], logits.dtype)),
+            _merge,
+            (axis % logits.ndim,),
+        )
+        return jnp.expand_dims(highest + jnp.log(powers), axis), jnp.expand_dims(own, axis)
+
+    return jax.lax.platform_dependent(logits, targets, cpu=in_passes, default=in_one_pass)
+
+
+def _merge(left: Sequence[jax.Array], right: Sequence[jax.Array]) -> tuple[jax.Array, ...]:
+    """Of two sets of logits: the highest, the sum of exp(logit - highest), and the target's."""
+    decay = jnp.exp(-abs(left[0] - right[0]))
+    powers = jnp.where(left[0] >= right[0], left[1] + decay * right[1], right[1] + decay * left[1])
+    return jnp.maximum(left[0], right[0]), powers, jnp.maximum(left[2], right[2])
 
 
 @_total_and_own.defjvp
