@@ -12,7 +12,8 @@ from typing import Any
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU.
 
-_ON_FILES = ("pipelines", "commands")  # These need all of freqjax's dependencies.
+# These parts, and "compiled", need all of freqjax's dependencies.
+_ON_FILES = ("pipelines", "commands")
 
 
 def main() -> None:
@@ -22,13 +23,21 @@ def main() -> None:
     from benchmarks import cases, platforms
     from benchmarks.report import Report
 
-    options = _parse([*cases.PARTS, *_ON_FILES], list(cases.CASES), platforms.own_platform())
+    options = _parse(
+        ["compiled", *cases.PARTS, *_ON_FILES], list(cases.CASES), platforms.own_platform()
+    )
     recorded = {key: vars(options)[key] for key in ("dtype", "formulations")}
     report = Report(options.output, **recorded)
     with contextlib.ExitStack() as stack:
         if options.formulations != platforms.own_platform():
             stack.enter_context(platforms.formulations_of(options.formulations))
         for name in options.what:
+            if name == "compiled":
+                from benchmarks import compiled
+
+                for row in compiled.rows():
+                    report.add_counts(compiled.TITLE, compiled.COLUMNS, row)
+                continue
             if name in _ON_FILES:
                 rows = importlib.import_module(f"benchmarks.{name}").rows(options.sizes)
             else:

@@ -82,7 +82,7 @@ def main() -> int:
         k: common + v for part in options.parts if part != "tests" for k, v in _jobs(part).items()
     }
     outcomes = {}
-    with ThreadPoolExecutor(max((os.cpu_count() or 1) // 2, 2)) as pool:
+    with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) // 2, 2)) as pool:
         if "tests" in options.parts:
             tests = pool.submit(run, "tests", ["pytest", "-q", "tests/reference"])
         for name, arguments in jobs.items():

@@ -4,12 +4,17 @@ import importlib.metadata
 import json
 import os
 import platform
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 
 Row = dict[str, Any]
+_TITLE = (
+    "Milliseconds, with each baseline's ratio to ours. The usual CARAFE is the authors' slow unfold "
+    "fallback, not mmcv's CUDA kernel."
+)
 _COLUMNS = "Case", "Input", "Pass", "Ours", "Usual", "Best", "Floor", "MB", "Compile s"
 
 
@@ -22,22 +27,31 @@ class Report:
         self._setting = {
             "device": jax.devices()[0].device_kind,
             "processor": _processor(),
-            "cores": os.cpu_count(),
+            "cores": len(os.sched_getaffinity(0)),
             "python": platform.python_version(),
             **{name: packages.get(name) for name in ("jax", "flax", "torch", "torchvision")},
             **options,
         }
-        self._output = output
+        self._output, self._title = output, ""
         self._rows: list[Row] = []
         print(", ".join(f"{key} {value}" for key, value in self._setting.items()))
-        print("Milliseconds, with each baseline's ratio to ours. The usual CARAFE is the authors'")
-        print("slow unfold fallback, not mmcv's CUDA kernel.\n")
-        print(f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|", flush=True)
 
     def add(self, row: Row) -> None:
-        """Prints and saves."""
+        """Prints and saves a row of times."""
+        self._add(_TITLE, _COLUMNS, line(row), row)
+
+    def add_counts(self, title: str, columns: dict[str, str], row: Row) -> None:
+        """Prints and saves a row of another table, whose `columns` are headings by key."""
+        values = (row.get(key, "-") for key in columns)
+        cells = [f"{value:.1f}" if isinstance(value, float) else str(value) for value in values]
+        self._add(title, list(columns.values()), f"| {' | '.join(cells)} |", row)
+
+    def _add(self, title: str, columns: Sequence[str], text: str, row: Row) -> None:
+        if title != self._title:
+            print(f"\n{title}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+        self._title = title
         self._rows.append(row)
-        print(line(row), flush=True)
+        print(text, flush=True)
         if self._output:
             self._output.write_text(
                 json.dumps(self._setting | {"rows": self._rows}, indent=2) + "\n"

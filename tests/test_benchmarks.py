@@ -4,7 +4,10 @@ import pytest
 
 pytest.importorskip("torchvision", reason="the baselines need the bench extra")
 
-from benchmarks import folders, pipelines
+import torch
+
+from benchmarks import compiled, folders, pipelines
+from benchmarks.baselines.counting import Counter, count_step
 from benchmarks.cases import CASES
 from benchmarks.measure import Options, measure
 
@@ -13,6 +16,22 @@ from benchmarks.measure import Options, measure
 def test_the_usual_baseline_computes_what_we_do(name):
     case = CASES[name].build(CASES[name].small, "float32")
     assert "memory_mb" in measure(case, case.passes[-1], Options("float32", ["usual"], repeats=0))
+
+
+def test_operators_count_their_operands_and_results_but_views_are_free():
+    x, row = torch.empty(10, 100, device="meta"), torch.ones(100)
+    with Counter() as counter:
+        (x.T.T + row.expand(10, 100))[:5].sum()
+    assert (counter.operators, counter.traffic) == (2, 4 * (1000 + 100 + 1000) + 4 * (500 + 1))
+
+
+@pytest.mark.parametrize("name", [case for case, _ in compiled.STEPS.values() if "dct" not in case])
+def test_a_step_on_the_meta_device_moves_more_for_a_larger_batch(name):
+    (operators, less), (same, more) = (
+        count_step(CASES[name].build((18, batch, 128, 96), "float32")) for batch in (2, 4)
+    )
+    assert operators == same > 100
+    assert less < more < 2 * less
 
 
 def test_a_baseline_that_computes_something_else_is_refused():

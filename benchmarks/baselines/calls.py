@@ -41,21 +41,26 @@ class Baseline:
         dtype: str,
         inputs: list[jax.Array],
         cotangents: list[jax.Array],
+        *,
+        on_meta: bool = False,
     ) -> None:
-        """`name` is one of `contenders`. All but "usual" run channels last and in `dtype`."""
+        """`name` is one of `contenders`. All but "usual" run channels last and in `dtype`.
+
+        With `on_meta`, the weights and the case's own inputs have shapes but no values.
+        """
+        device = "meta" if on_meta else DEVICE
         self._maps, self._is_tuned, self._kind = case.maps, name != "usual", kind
         self._autocast = self._is_tuned and dtype == "bfloat16"
         self._inputs = [self._map(x).requires_grad_(kind == "fwd+bwd") for x in inputs]
         self._seeds = [self._map(x) for x in cotangents]
-        self._fixed = [
-            torch.tensor(np.array(x), device=DEVICE) for x in (*case.fixed, *case.hints())
-        ]
+        self._fixed = [torch.tensor(np.array(x), device=device) for x in case.fixed]
+        self._fixed += [torch.tensor(np.array(x), device=DEVICE) for x in case.hints()]
         weights, self._trained = {}, []
         for (collection, *rest), array in sorted(
             traverse_util.flatten_dict(case.variables).items()
         ):
             tensor = torch.tensor(
-                np.ascontiguousarray(torch_layout(tuple(rest), array)), device=DEVICE
+                np.ascontiguousarray(torch_layout(tuple(rest), array)), device=device
             )
             if self._is_tuned and tensor.ndim == 4:
                 tensor = tensor.contiguous(memory_format=torch.channels_last)
@@ -68,7 +73,9 @@ class Baseline:
             torch.compiler.reset()
             self._function = torch.compile(self._function, dynamic=False)
         if kind == "step":
-            self._optimizer = torch.optim.SGD(self._trained, RATE, MOMENTUM, fused=self._is_tuned)
+            # On a GPU, PyTorch's default updates all parameters in a few operators.
+            how = {"foreach": True} if on_meta else {"fused": self._is_tuned or None}
+            self._optimizer = torch.optim.SGD(self._trained, RATE, MOMENTUM, **how)
 
     def _map(self, array: jax.Array) -> torch.Tensor:
         dtype = getattr(torch, array.dtype.name) if self._is_tuned else torch.float32
