@@ -15,18 +15,13 @@ from pathlib import Path
 _NETWORKS = ("freqfusion_fpn", "fcn_plus", "dct_mask", "anc_net")
 # Each op whose formulation depends on the platform, and the one that a GPU does not get.
 _OTHER_FORMULATION = {
-    "tpu": ["carafe_k5_x2", "carafe_k3_x1", "local_similarity", "global_shift"],
+    "tpu": ["carafe_k5_x2", "carafe_k3_x1", "local_similarity", "global_shift", "resize"],
     "cpu": [
-        "resample",
-        "conv2d",
-        "max_pool",
-        "resize",
-        "segmentation_loss",
-        "dct_paste",
-        "roi_align_7",
+        *("resample", "conv2d", "max_pool", "segmentation_loss"),
+        *("dct_paste", "roi_align_7", "conv4d"),
     ],
 }
-_SINGLE = ["dct_encode", "dct_decode", "conv4d"]
+_SINGLE = ["dct_encode", "dct_decode"]
 _MODULES = ["freqfusion", "grc_block", "plain_block", "dct_head", "consensus_d"]
 _COMPILING_SHARE = 0.45
 

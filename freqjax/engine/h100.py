@@ -5,6 +5,8 @@ import numpy as np
 from jax.experimental import topologies
 from jax.sharding import AbstractMesh, Mesh
 
+from freqjax.errors import InputError
+
 MEMORY_BYTES = 80 * 10**9
 
 # NVIDIA's figures for the H100 SXM, and the limits of its compute capability.
@@ -52,4 +54,13 @@ def compile_program(traced: jax.stages.Traced) -> jax.stages.Compiled:
     if jax.__version_info__ >= (0, 12):
         # Only a card can give a fused convolution its cuDNN kernel. Here it would be a plain loop.
         options["xla_gpu_experimental_enable_conv_fusion"] = False
-    return traced.lower().compile(options)
+    try:
+        return traced.lower().compile(options)
+    except jax.errors.JaxRuntimeError as error:
+        if "Couldn't find output tile sizes" not in str(error):
+            raise
+        raise InputError(
+            f"Without a GPU to tune on, jax {jax.__version__} cannot tile a matmul of this config. "
+            "A real card may fail too. Use jax 0.12 or newer, which needs Python 3.12, or set "
+            "XLA_FLAGS=--xla_gpu_enable_triton_gemm=false here and in training."
+        ) from error

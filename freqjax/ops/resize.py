@@ -97,7 +97,7 @@ class _Axis(NamedTuple):
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 def _stretch(x: jax.Array, axis: _Axis) -> jax.Array:
-    """A matmul or, on the CPU, a sum of gathers. Its gradient is the same, and never a scatter."""
+    """A sum of gathers or, on a TPU, a matmul. Its gradient is the same, and never a scatter."""
     matrix = axis.matrix()
 
     def by_matmul(x: jax.Array) -> jax.Array:
@@ -107,7 +107,7 @@ def _stretch(x: jax.Array, axis: _Axis) -> jax.Array:
     if np.count_nonzero(matrix, axis=1).max() > _MOST_GATHERS:
         return by_matmul(x)
     by_gathers = functools.partial(_sum_taps, axis=axis)
-    return jax.lax.platform_dependent(x, cpu=by_gathers, default=by_matmul)
+    return jax.lax.platform_dependent(x, tpu=by_matmul, default=by_gathers)
 
 
 _stretch.defvjp(
