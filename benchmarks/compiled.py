@@ -23,8 +23,8 @@ STEPS = {
     "anc_r101_pf_pascal": ("anc_net_step", (101, EXAMPLES, 256, 256)),
 }
 TITLE = (
-    f"Compiled, not timed: each of {DEVICES} H100s, with {EXAMPLES} examples in bfloat16. The usual "
-    "formulation is counted in float32. Ours needs JAX's CUDA plug-in: pip install 'jax[cuda13]'"
+    f"Compiled, not timed: each of {DEVICES} H100s, with {EXAMPLES} examples in bfloat16. The "
+    "usual formulation is counted in float32. Ours needs the CUDA plug-in: pip install '.[cuda]'"
 )
 COLUMNS = {
     "config": "Step",

@@ -12,8 +12,8 @@ import jax
 
 Row = dict[str, Any]
 _TITLE = (
-    "Milliseconds, with each baseline's ratio to ours. The usual CARAFE is the authors' slow unfold "
-    "fallback, not mmcv's CUDA kernel."
+    "Milliseconds, with each baseline's ratio to ours. The usual CARAFE is the authors' slow "
+    "unfold fallback, not mmcv's CUDA kernel."
 )
 _COLUMNS = "Case", "Input", "Pass", "Ours", "Usual", "Best", "Floor", "MB", "Compile s"
 

@@ -45,7 +45,7 @@ def report(config: ConfigDict, platform: str, devices: int) -> Iterator[str]:
     elif platform == "cuda":
         yield (
             "Not compiled: JAX's CUDA plug-in is not installed. It needs no GPU, and adds the peak "
-            f"memory, launches, loops and collectives: pip install 'jax[cuda13]=={jax.__version__}'"
+            f"memory, launches, loops and collectives: pip install 'jax[cuda]=={jax.__version__}'"
         )
 
 

@@ -44,7 +44,7 @@ class BatchNorm(nn.Module):
                 unbiased = variance * (count / max(count - 1, 1))
                 running_mean.value = _MOMENTUM * running_mean.value + (1 - _MOMENTUM) * mean
                 running_var.value = _MOMENTUM * running_var.value + (1 - _MOMENTUM) * unbiased
-        # The map meets only `factor` and one shift, so the backward pass sums over it twice, at once.
+        # With a constant centre, the backward pass needs only two sums over the map, in one sweep.
         factor, centre = scale * jax.lax.rsqrt(variance + _EPSILON), jax.lax.stop_gradient(mean)
         return ((wide - centre) * factor + (bias - (mean - centre) * factor)).astype(x.dtype)
 

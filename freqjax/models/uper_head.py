@@ -12,18 +12,21 @@ from freqjax import ops
 from freqjax.layers.freqfusion import FreqFusion
 from freqjax.models.fpn import top_down
 from freqjax.models.semantic_heads import Head
+from freqjax.ops.maps import widen
 
 _POOLED_SIDES = (1, 2, 3, 6)
 
 
 def _average_pool(x: jax.Array, side: int) -> jax.Array:
     """[B, H, W, C] -> [B, side, side, C], over the windows of PyTorch's adaptive pooling."""
-    matrices = []
+    pooled = widen(x)
     for length in x.shape[1:3]:
         cell, pixel = np.arange(side)[:, None], np.arange(length)
         covered = (pixel >= cell * length // side) & (pixel * side < (cell + 1) * length)
-        matrices.append(jnp.asarray(covered / covered.sum(axis=1, keepdims=True), x.dtype))
-    return jnp.einsum("Yy,Xx,byxc->bYXc", *matrices, x, precision="highest")
+        shares = jnp.asarray(covered / covered.sum(axis=1, keepdims=True), pooled.dtype)
+        # Not a matmul, which the GPU compiler of jax 0.10 cannot tile for a side of 3 or 6.
+        pooled = (pooled[:, None] * shares[None, :, :, None, None]).sum(axis=2).swapaxes(1, 2)
+    return pooled.astype(x.dtype)
 
 
 class UPerHead(Head):

@@ -1,9 +1,11 @@
 """2-D convolution with PyTorch's symmetric padding."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import PartitionSpec
 
 from freqjax.ops.conv_gradient import kernel_gradient
 from freqjax.ops.maps import on_any_mesh
@@ -19,18 +21,36 @@ def conv2d(
 
     The kernel's sides are odd.
     """
-    if kernel.shape[:2] == (1, 1) and stride > 1:
+    if kernel.shape[:2] == (1, 1) and stride > 1 and groups == 1:
         # The GPU compiler of jax 0.10 aborts when it fuses such a slice into a matmul.
         return jax.lax.platform_dependent(
             x,
             kernel,
-            cpu=lambda x, kernel: conv2d(x[:, ::stride, ::stride], kernel, groups=groups),
-            default=functools.partial(_convolve, dilation=1, stride=stride, groups=groups),
+            cpu=lambda x, kernel: conv2d(x[:, ::stride, ::stride], kernel),
+            default=functools.partial(_convolve, dilation=1, stride=stride),
         )
+    if groups > 1 and kernel.shape[2] > 1:
+        grouped = functools.partial(_convolve, dilation=dilation, stride=stride, groups=groups)
+        return _on_each_shard(grouped, x, kernel)
     if groups > 1 or stride > 1 or x.size == 0:
         return _convolve(x, kernel, dilation, stride, groups)
     # Inside `shard_map`, this makes the kernel vary as `x` does, so that its gradient is summed.
     return _dense(x, kernel + jnp.zeros_like(x, shape=()), dilation)
+
+
+def _on_each_shard(
+    convolve: Callable[[jax.Array, jax.Array], jax.Array], x: jax.Array, kernel: jax.Array
+) -> jax.Array:
+    """Splits the batch over the mesh by hand, if it divides.
+
+    For groups of several channels, XLA would have every device convolve the whole batch
+    (openxla/xla#47945).
+    """
+    mesh = jax.typeof(x).sharding.mesh
+    if mesh.size <= 1 or not mesh.are_all_axes_auto or len(x) % mesh.size:
+        return convolve(x, kernel)
+    rows, whole = PartitionSpec(mesh.axis_names), PartitionSpec()
+    return jax.shard_map(convolve, mesh=mesh, in_specs=(rows, whole), out_specs=rows)(x, kernel)
 
 
 def _convolve(

@@ -71,5 +71,5 @@ def test_without_the_plug_in_it_lowers_and_says_how_to_get_more(monkeypatch, cap
     assert main(["train", *flags]) == 0
     output = capsys.readouterr().out
     assert "Lowered for: 1 x cuda" in output
-    assert "pip install 'jax[cuda13]==" in output
+    assert "pip install 'jax[cuda]==" in output
     assert "Compiled for" not in output

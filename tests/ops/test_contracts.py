@@ -49,6 +49,25 @@ def test_a_sharded_batch_needs_no_communication(manual):
     assert_close(compiled(sharded), jax.jit(jax.grad(lambda x: (every_op(x) ** 2).sum()))(X), 1e-4)
 
 
+@pytest.mark.parametrize("kind", ["auto", "explicit", "shard_map"])
+def test_a_grouped_convolution_does_not_gather_the_batch(kind):
+    def gradients(conv):
+        return jax.jit(jax.grad(lambda *inputs: (conv(*inputs) ** 2).sum(), (0, 1)))
+
+    conv, kernel = functools.partial(ops.conv2d, groups=2, stride=2), normal(1, 3, 3, 4, 6)
+    expected = conv(X, kernel), gradients(conv)(X, kernel)
+    axis = AxisType.Explicit if kind == "explicit" else AxisType.Auto
+    mesh = jax.make_mesh((2, 2), ("data", "fsdp"), (axis,) * 2, devices=jax.devices("cpu"))
+    rows = PartitionSpec(mesh.axis_names)
+    if kind == "shard_map":
+        conv = jax.shard_map(conv, mesh=mesh, in_specs=(rows, PartitionSpec()), out_specs=rows)
+    x = jax.device_put(X, NamedSharding(mesh, rows))
+    with jax.set_mesh(mesh if kind == "explicit" else None):
+        compiled = gradients(conv).lower(x, kernel).compile()
+        assert "all-gather" not in compiled.as_text()
+        assert_close((conv(x, kernel), compiled(x, kernel)), expected)
+
+
 def test_carafe_saves_no_window_sized_copy_for_its_gradient():
     x, kernels = normal(0, 1, 16, 16, 32), normal(1, 1, 32, 32, 25)
     _, pullback = jax.vjp(functools.partial(ops.carafe, kernel_size=5), x, kernels)
