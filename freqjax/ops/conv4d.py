@@ -162,10 +162,10 @@ def _correlate(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> ja
         row, cotangent_row, taps = inputs
         left = _shifts(transform.spectrum(row), 3, wide, (tall // 2, wide // 2))
         right = _shifts(transform.spectrum(cotangent_row), 2, tall, (tall - 1, 0))[::-1]
-        stacks = [jnp.concatenate(views, axis=-1) for views in (left, right)]
+        first, second = (jnp.concatenate(views, axis=-1) for views in (left, right))
         # The CPU transposes the first factor, so that is the thinner one.
         outer = functools.partial(widening_einsum, "vbhwc,vbhwf->vcf")
-        blocks = outer(*stacks) if channels <= features else outer(*stacks[::-1]).mT
+        blocks = outer(first, second) if channels <= features else outer(second, first).mT
         blocks = blocks.reshape(-1, wide, 2, channels, tall, 2, features)
         real = blocks[:, :, 0, :, :, 0] + blocks[:, :, 1, :, :, 1]
         imaginary = blocks[:, :, 0, :, :, 1] - blocks[:, :, 1, :, :, 0]

@@ -23,10 +23,10 @@ class _Boxes(NamedTuple):
 
 
 class _State(NamedTuple):
-    """The `count` boxes `kept` so far, and a `guess` of which ones stay in the tile at `start`."""
+    """The boxes `kept` so far, and a `guess` of which ones stay in the tile at `start`."""
 
     kept: _Boxes
-    count: jax.Array
+    num_kept: jax.Array
     start: jax.Array
     guess: jax.Array
 
@@ -128,5 +128,7 @@ def _by_tiles(
 
     empty = jax.tree.map(lambda x: jnp.zeros_like(x, shape=(room, *x.shape[1:])), ranked)
     first = _State(empty, 0 * total, 0 * total, slots < total)
-    last = jax.lax.while_loop(lambda now: (now.start < total) & (now.count < room), advance, first)
-    return last.kept.indices, last.count
+    last = jax.lax.while_loop(
+        lambda now: (now.start < total) & (now.num_kept < room), advance, first
+    )
+    return last.kept.indices, last.num_kept

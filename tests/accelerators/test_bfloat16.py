@@ -22,11 +22,18 @@ FREQFUSION = {
     "model.freqfusion.compressed_channels": 8,
     "loss.dice": 1,
 }
+UNSMOOTHED = {
+    "loss.smoothing": 0,
+    "loss.smoothing_milestones": "()",
+    "optimizer.learning_rate": 2e-4,
+}
+# The detector's other terms rise at first, as it finds more foreground to train on.
+FALLING = {"semantic": "loss", "instance": "rpn_objectness", "correspondence": "loss"}
 # The generated data, its further keys, the folder of real data, and the keys that that needs.
 TASKS = {
     "semantic": (folders, FREQFUSION, "camvid", {"data.ignore_label": 11}),
     "instance": (coco, {"augment.crop_size": "64,64"}, "pennfudan", {}),
-    "correspondence": (pairs, {"optimizer.learning_rate": 2e-4}, "pf-pascal", {}),
+    "correspondence": (pairs, UNSMOOTHED, "pf-pascal", {}),
 }
 
 
@@ -68,17 +75,16 @@ def test_a_run_resumes_exports_and_learns_alike_as_on_each_platform(task, tmp_pa
     assert result.returncode == 0, result.stderr[-3000:]
     assert json.loads((tmp_path / "export/scores.json").read_text())["step"] == STEPS
 
-    def losses(name):
+    def logged(name, key):
         records = map(json.loads, (tmp_path / name / "metrics.jsonl").read_text().splitlines())
-        return np.array([record["loss"] for record in records])
+        return np.array([record[key] for record in records])
 
-    exact = losses("cpu")
-    print(exact, losses("cuda"), losses("tpu"))
-    gain = exact[0] - exact[-2:].mean()
-    assert gain > 0
-    for narrow in map(losses, ("cuda", "tpu")):
-        assert (narrow != exact).any()
-        assert np.abs(narrow - exact).mean() < gain / 4
+    for platform in ("cuda", "tpu"):
+        differences = logged(platform, "loss") / logged("cpu", "loss") - 1
+        print(differences, logged(platform, FALLING[task]))
+        assert 0 < np.abs(differences).mean() < 0.05
+        falling = logged(platform, FALLING[task])
+        assert falling[-2:].mean() < falling[:2].mean()
 
 
 if __name__ == "__main__":
