@@ -35,6 +35,18 @@ def test_dice_follows_its_formula(seed):
     assert_close(losses.dice(LOGITS, labels), 1 - np.mean(scores))
 
 
+@pytest.mark.usefixtures("platform")
+def test_huge_and_masked_logits_give_the_loss_and_gradient_of_log_softmax():
+    logits = np.array([[-np.inf, -np.inf, 3, 1], [500, -500, 0, 499], [-900, -901, -999, -np.inf]])
+    labels = np.array([3, 1, 0])
+
+    def plainly(logits):
+        return -jax.nn.log_softmax(logits)[np.arange(3), labels].mean()
+
+    ours = jax.value_and_grad(losses.cross_entropy)(logits, labels)
+    assert_close(ours, jax.value_and_grad(plainly)(logits), 1e-4)
+
+
 @pytest.mark.parametrize("loss", [losses.cross_entropy, losses.dice])
 def test_edge_cases_of_a_loss(loss):
     value, gradient = jax.value_and_grad(loss)(LOGITS, random_labels(0, [255]))

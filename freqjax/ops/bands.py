@@ -63,10 +63,10 @@ def _cells(source: int, target: int) -> tuple[np.ndarray, np.ndarray]:
 def _by_cells(function: Summing[Sums], fill: int, x: jax.Array, other: jax.Array) -> Sums:
     """The pixels between four of `x` are a broadcast of those, which XLA fuses into the sums."""
     (rows, down), (columns, across) = map(_cells, x.shape[1:3], other.shape[1:])
-    row, column = jnp.asarray(rows)[:, :, None, None], jnp.asarray(columns)[None, None]
-    pixels = jnp.maximum(row * other.shape[2] + column, 0)[None]
-    other = take_rows(jax.lax.collapse(other, 1), jnp.repeat(pixels, len(x), axis=0))
-    other = jnp.where(((row >= 0) & (column >= 0))[None], other, fill)
+    for pixels in (rows.ravel(), columns.ravel()):  # Whole lines, since a TPU pays for each index.
+        lines = take_rows(other, jnp.broadcast_to(np.maximum(pixels, 0), (len(x), len(pixels))))
+        other = jnp.where((pixels >= 0)[None, :, None], lines, fill).mT
+    other = other.reshape(len(x), *rows.shape, *columns.shape)
 
     @_recomputed
     def on_cells(x: jax.Array, down: jax.Array, across: jax.Array) -> Sums:

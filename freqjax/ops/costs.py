@@ -1,4 +1,4 @@
-"""The matmuls and convolutions that a traced function would run on a platform."""
+"""The matmuls, convolutions, gathers and scatters that a traced function would run on a platform."""
 
 import math
 from collections.abc import Iterator
@@ -29,21 +29,36 @@ def flops(jaxpr: core.Jaxpr, platform: str) -> float:
 
 def products(jaxpr: core.Jaxpr, platform: str) -> Iterator[Product]:
     """A loop whose length depends on the data counts once, and a branch as its dearest side."""
+    for equation, repeats in _equations(jaxpr, platform):
+        if describe := _PRODUCTS.get(equation.primitive.name):
+            shapes = [getattr(x.aval, "shape", ()) for x in (*equation.invars, *equation.outvars)]
+            yield describe(equation.params, *shapes)._replace(repeats=repeats)
+
+
+def indexed_rows(jaxpr: core.Jaxpr, platform: str, kind: str) -> int:
+    """How many places the "gather"s read, or the "scatter"s write. Loops count as in `products`."""
+    return sum(
+        repeats * math.prod(getattr(equation.invars[1].aval, "shape", ())[:-1])
+        for equation, repeats in _equations(jaxpr, platform)
+        if equation.primitive.name.startswith(kind)
+    )
+
+
+def _equations(jaxpr: core.Jaxpr, platform: str) -> Iterator[tuple[core.JaxprEqn, int]]:
+    """All that `platform` runs, each with how often."""
     for equation in jaxpr.eqns:
+        yield equation, 1
         name, options = equation.primitive.name, equation.params
         inner = list(core.jaxprs_in_params(options))
-        if name in ("dot_general", "conv_general_dilated"):
-            shapes = [getattr(x.aval, "shape", ()) for x in (*equation.invars, *equation.outvars)]
-            yield (_dot if name == "dot_general" else _convolution)(options, *shapes)
-        elif targets := options.get("branches_platforms"):
+        if targets := options.get("branches_platforms"):
             inner = [
                 next(j for j, on in zip(inner, targets, strict=True) if not on or platform in on)
             ]
         elif name == "cond":
             inner = [max(inner, key=lambda branch: flops(branch, platform))]
-        repeats = options["length"] if name == "scan" else 1
-        for product in (found for part in inner for found in products(part, platform)):
-            yield product._replace(repeats=product.repeats * repeats)
+        length = options["length"] if name == "scan" else 1
+        for part in inner:
+            yield from ((found, length * repeats) for found, repeats in _equations(part, platform))
 
 
 def _dot(options: dict[str, Any], *shapes: tuple[int, ...]) -> Product:
@@ -57,3 +72,6 @@ def _convolution(options: dict[str, Any], *shapes: tuple[int, ...]) -> Product:
     features = shapes[1][options["dimension_numbers"].rhs_spec[0]]
     taps = math.prod(shapes[1]) / features / math.prod(options["lhs_dilation"])
     return Product(1, 1, math.prod(shapes[2]) // features, taps, features)
+
+
+_PRODUCTS = {"dot_general": _dot, "conv_general_dilated": _convolution}

@@ -10,6 +10,7 @@ from jax import test_util
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from freqjax import ops
+from freqjax.ops import costs
 from tests import naive
 from tests.checks import assert_close, normal, with_gradients
 
@@ -17,7 +18,7 @@ X = normal(0, 4, 4, 6, 8)
 
 
 def every_op(x):
-    x = ops.carafe(x, jnp.tile(x[..., :1], 9), kernel_size=3)
+    x = ops.carafe(x, jnp.tile(x[..., :1], (2, 2, 9)), kernel_size=3)[:, ::2, 1::2]
     x = ops.conv2d(x, jnp.asarray(normal(1, 3, 3, 8, 8) / 8, x.dtype))
     x = ops.resample(x, ops.local_similarity(x)[..., None, :2])
     return ops.resize(ops.max_pool(ops.global_shift(x, grid=(2, 2))), (5, 4))
@@ -66,6 +67,12 @@ def test_a_grouped_convolution_does_not_gather_the_batch(kind):
         compiled = gradients(conv).lower(x, kernel).compile()
         assert "all-gather" not in compiled.as_text()
         assert_close((conv(x, kernel), compiled(x, kernel)), expected)
+
+
+def test_resample_costs_four_rows_for_each_pixel_and_group():
+    gradient = jax.make_jaxpr(jax.grad(lambda x: ops.resample(x, np.ones((4, 4, 6, 2, 2))).sum()))
+    for platform in ("cpu", "tpu"):
+        assert costs.indexed_rows(gradient(X).jaxpr, platform, "scatter") == 4 * (4 * 4 * 6) * 2
 
 
 def test_carafe_saves_no_window_sized_copy_for_its_gradient():
