@@ -10,15 +10,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 
 from freqjax.errors import InputError
-from freqjax.ops.bands import keep, sum_over_resized
 from freqjax.ops.maps import widen
+from freqjax.ops.resized_sums import keep, sum_over_resized
+from freqjax.ops.softmax import at_target, total_and_own
 
 Weights = ArrayLike | Sequence[float] | None
-Pair = tuple[jax.Array, jax.Array]
 
 
 class _Sums(NamedTuple):
@@ -51,53 +50,6 @@ class _Sums(NamedTuple):
         return jnp.where(self.strays > 0, jnp.nan, 0.0)
 
 
-def _at_target(values: jax.Array, targets: jax.Array, axis: int) -> jax.Array:
-    """Keeps `axis`. XLA would turn a sum into a gather, which collects a sharded batch."""
-    return jnp.where(targets, values, -jnp.inf).max(axis, keepdims=True)
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def _total_and_own(logits: jax.Array, targets: jax.Array, axis: int) -> Pair:
-    """Each pixel's log-sum-exp, and the logit of its own class, without storing the powers."""
-
-    def in_passes(logits: jax.Array, targets: jax.Array) -> Pair:
-        return jax.nn.logsumexp(logits, axis, keepdims=True), _at_target(logits, targets, axis)
-
-    def in_one_pass(logits: jax.Array, targets: jax.Array) -> Pair:
-        """With a single reader, XLA fuses whatever makes the logits into this sum."""
-        lowest = jnp.finfo(logits.dtype).min  # The difference of two -inf would be NaN.
-        highest, powers, own = jax.lax.reduce(
-            (
-                jnp.maximum(logits, lowest),
-                jnp.ones_like(logits),
-                jnp.where(targets, logits, -jnp.inf),
-            ),
-            tuple(np.array([lowest, 0, -np.inf], logits.dtype)),
-            _merge,
-            (axis % logits.ndim,),
-        )
-        return jnp.expand_dims(highest + jnp.log(powers), axis), jnp.expand_dims(own, axis)
-
-    return jax.lax.platform_dependent(logits, targets, cpu=in_passes, default=in_one_pass)
-
-
-def _merge(left: Sequence[jax.Array], right: Sequence[jax.Array]) -> tuple[jax.Array, ...]:
-    """Of two sets of logits: the highest, the sum of exp(logit - highest), and the target's."""
-    decay = jnp.exp(-abs(left[0] - right[0]))
-    powers = jnp.where(left[0] >= right[0], left[1] + decay * right[1], right[1] + decay * left[1])
-    return jnp.maximum(left[0], right[0]), powers, jnp.maximum(left[2], right[2])
-
-
-@_total_and_own.defjvp
-def _total_and_own_jvp(axis: int, primals: Pair, tangents: Pair) -> tuple[Pair, Pair]:
-    (logits, targets), tangent = primals, tangents[0]
-    total, own = map(keep, _total_and_own(logits, targets, axis))
-    return (total, own), (
-        (jnp.exp(logits - total) * tangent).sum(axis, keepdims=True),
-        jnp.where(targets, tangent, 0).sum(axis, keepdims=True),
-    )
-
-
 def _sum_up(
     logits: jax.Array, labels: jax.Array, axis: int, *, ignore_label: int, weights: Weights = None
 ) -> _Sums:
@@ -111,9 +63,9 @@ def _sum_up(
     counted = labels != ignore_label
     targets = jnp.where(counted, labels, -1) == jnp.expand_dims(jnp.arange(count), others)
     is_class = counted & (labels >= 0) & (labels < count)
-    total, own = _total_and_own(logits, targets, axis)
+    total, own = total_and_own(logits, targets, axis)
     losses = jnp.where(is_class, total - own, 0)
-    factors = jnp.where(is_class, _at_target(jnp.expand_dims(weights, others), targets, axis), 0)
+    factors = jnp.where(is_class, at_target(jnp.expand_dims(weights, others), targets, axis), 0)
     return _Sums(
         (keep(factors) * losses).sum(),
         jnp.where(targets, jnp.exp(-losses), 0).sum(others),

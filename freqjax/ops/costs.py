@@ -1,4 +1,4 @@
-"""The matmuls, convolutions, gathers and scatters that a traced function would run on a platform."""
+"""The products, gathers and scatters that a traced function would run on a platform."""
 
 import math
 from collections.abc import Iterator

@@ -7,9 +7,7 @@ and the memory is that of a chunk. Several sets of boxes can share the loop and 
 """
 
 import functools
-import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -18,12 +16,12 @@ import numpy as np
 from freqjax.errors import InputError
 from freqjax.ops.maps import on_any_mesh, widen
 from freqjax.ops.roi_bins import Bins
-from freqjax.ops.xla import sized_by_platform, widening_einsum
+from freqjax.ops.roi_tiles import Regions, Tiles, over_tiles
+from freqjax.ops.xla import widening_einsum
 
-_TILE = 16
-_CHUNK = {"cpu": 8, "default": 1024}  # The most tiles of an image's list in one pass.
-_TILES_FOR_A_BOX = 1.5  # In one pass. A pyramid's boxes have two to four, so few passes are needed.
 _CANONICAL_SIDE, _CANONICAL_STRIDE = 224, 16
+
+BySize = dict[int, jax.Array]  # An array for each output size P.
 
 
 def roi_align(
@@ -121,27 +119,6 @@ def stack_levels(levels: Sequence[jax.Array]) -> jax.Array:
     return jnp.concatenate([jax.lax.collapse(level, 1, 3) for level in levels], axis=1)
 
 
-class _Regions(NamedTuple):
-    """For each box: its two axes, and the row at which its level begins."""
-
-    vertical: Bins
-    horizontal: Bins
-    offset: jax.Array
-
-
-class _Tiles(NamedTuple):
-    """M tiles: each one's box [M], its rows [M, T*T], and the weights [M, P, T] of its axes."""
-
-    boxes: jax.Array
-    rows: jax.Array
-    down: jax.Array
-    across: jax.Array
-
-
-BySize = dict[int, jax.Array]  # An array for each output size P.
-Total = TypeVar("Total")
-
-
 @functools.partial(jax.jit, static_argnames=("strides", "ratio"))
 def _align(
     levels: list[jax.Array], boxes: BySize, *, strides: tuple[float, ...], ratio: int
@@ -166,7 +143,7 @@ def _align(
 
 def _locate(
     boxes: jax.Array, bins: int, levels: Sequence[jax.Array], strides: Sequence[float]
-) -> _Regions:
+) -> Regions:
     boxes = jax.lax.stop_gradient(widen(boxes))
     level = assign_levels(boxes, strides)
     sizes = np.array([x.shape[1:3] for x in levels], np.int32)
@@ -174,63 +151,11 @@ def _locate(
     offsets = np.cumsum(sizes.prod(axis=1)) - sizes.prod(axis=1)
     scales = jnp.asarray(1 / np.array(strides), boxes.dtype)[level]
     x0, y0, x1, y1 = (side * scales - 0.5 for side in jnp.unstack(boxes, axis=-1))
-    return _Regions(
+    return Regions(
         Bins(y0, (y1 - y0) / bins, heights),
         Bins(x0, (x1 - x0) / bins, widths),
         jnp.asarray(offsets, jnp.int32)[level],
     )
-
-
-def _describe(
-    numbers: jax.Array, regions: _Regions, ends: jax.Array, across: jax.Array, bins: int, ratio: int
-) -> _Tiles:
-    """These tiles of one image's list. Each box has `across` in a line, and its last at `ends`."""
-    boxes = jnp.minimum(
-        jnp.searchsorted(ends, numbers, "right", method="compare_all"), len(ends) - 1
-    )
-    vertical, horizontal, offset = jax.tree.map(lambda field: field[boxes], regions)
-    # Numbers past the list's end fall below the last box, where all weights are zero.
-    line, column = jnp.divmod(numbers - jnp.pad(ends, (1, 0))[boxes], across[boxes])
-    slots = jnp.arange(_TILE, dtype=jnp.int32)
-    ys, y_weights = vertical.read(line[:, None] * _TILE + slots, bins, ratio)
-    xs, x_weights = horizontal.read(column[:, None] * _TILE + slots, bins, ratio)
-    rows = (offset[:, None] + ys * horizontal.length[:, None])[:, :, None] + xs[:, None]
-    return _Tiles(boxes, rows.reshape(len(boxes), -1), y_weights, x_weights)
-
-
-def _over_tiles(
-    add: Callable[[Total, int, _Tiles], Total],
-    total: Total,
-    regions: Mapping[int, _Regions],
-    ratio: int,
-) -> Total:
-    """Runs `total = add(total, bins, tiles)` on each chunk [B, M] of each output size's tiles."""
-    ends, across = {}, {}
-    for bins, own in regions.items():
-        down, across[bins] = (-(-axis.count_slots(bins, ratio) // _TILE) for axis in own[:2])
-        ends[bins] = jnp.cumsum(down * across[bins], axis=1)
-
-    def in_chunks(most: int, total: Total) -> Total:
-        sizes = {
-            bins: min(most, math.ceil(_TILES_FOR_A_BOX * ends[bins].shape[1])) for bins in regions
-        }
-
-        def add_chunk(bins: int, number: jax.Array, total: Total) -> Total:
-            numbers = number * sizes[bins] + jnp.arange(sizes[bins], dtype=jnp.int32)
-            describe = functools.partial(_describe, numbers, bins=bins, ratio=ratio)
-            return add(total, bins, jax.vmap(describe)(regions[bins], ends[bins], across[bins]))
-
-        def add_chunks(number: jax.Array, total: Total) -> Total:
-            return functools.reduce(lambda sums, bins: add_chunk(bins, number, sums), sizes, total)
-
-        passes = {bins: -(-ends[bins][:, -1] // size) for bins, size in sizes.items()}
-        if most > _CHUNK["cpu"]:
-            return jax.lax.fori_loop(0, jnp.stack(list(passes.values())).max(), add_chunks, total)
-        for bins, count in passes.items():  # A CPU's loops are free, and its idle tiles are not.
-            total = jax.lax.fori_loop(0, count.max(), functools.partial(add_chunk, bins), total)
-        return total
-
-    return sized_by_platform(in_chunks, _CHUNK, total)
 
 
 def _transform(down: jax.Array, across: jax.Array, values: jax.Array) -> jax.Array:
@@ -248,45 +173,46 @@ def _transform(down: jax.Array, across: jax.Array, values: jax.Array) -> jax.Arr
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
-def _pool(table: jax.Array, regions: dict[int, _Regions], ratio: int, cells: int) -> BySize:
+def _pool(table: jax.Array, regions: dict[int, Regions], ratio: int, cells: int) -> BySize:
     """Rows [B, cells, C] -> [B, N, P*P, C] for each P."""
 
     @jax.vmap
-    def gather(total: jax.Array, table: jax.Array, tiles: _Tiles) -> jax.Array:
+    def gather(total: jax.Array, table: jax.Array, tiles: Tiles) -> jax.Array:
         values = table.at[tiles.rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
         pooled = _transform(tiles.down, tiles.across, values)
-        return total.at[tiles.boxes].add(pooled, mode="promise_in_bounds")
+        boxes = jnp.where(tiles.weighted().any(axis=1), tiles.boxes, len(total))
+        return total.at[boxes].add(pooled, mode="drop")
 
-    def add(totals: BySize, bins: int, tiles: _Tiles) -> BySize:
+    def add(totals: BySize, bins: int, tiles: Tiles) -> BySize:
         return totals | {bins: gather(totals[bins], table, tiles)}
 
     zeros = {
         bins: widen(jnp.zeros_like(table, shape=(*own.offset.shape, bins**2, table.shape[-1])))
         for bins, own in regions.items()
     }
-    return jax.tree.map(lambda x: x.astype(table.dtype), _over_tiles(add, zeros, regions, ratio))
+    return jax.tree.map(lambda x: x.astype(table.dtype), over_tiles(add, zeros, regions, ratio))
 
 
 def _forward(
-    table: jax.Array, regions: dict[int, _Regions], ratio: int, cells: int
-) -> tuple[BySize, dict[int, _Regions]]:
+    table: jax.Array, regions: dict[int, Regions], ratio: int, cells: int
+) -> tuple[BySize, dict[int, Regions]]:
     return _pool(table, regions, ratio, cells), regions
 
 
 def _backward(
-    ratio: int, cells: int, regions: dict[int, _Regions], cotangents: BySize
+    ratio: int, cells: int, regions: dict[int, Regions], cotangents: BySize
 ) -> tuple[jax.Array, None]:
     @jax.vmap
-    def scatter(total: jax.Array, cotangent: jax.Array, tiles: _Tiles) -> jax.Array:
+    def scatter(total: jax.Array, cotangent: jax.Array, tiles: Tiles) -> jax.Array:
         spread = _transform(tiles.down.mT, tiles.across.mT, cotangent[tiles.boxes])
-        return total.at[tiles.rows].add(spread, mode="promise_in_bounds")
+        return total.at[jnp.where(tiles.weighted(), tiles.rows, cells)].add(spread, mode="drop")
 
-    def add(total: jax.Array, bins: int, tiles: _Tiles) -> jax.Array:
+    def add(total: jax.Array, bins: int, tiles: Tiles) -> jax.Array:
         return scatter(total, cotangents[bins], tiles)
 
     like = cotangents[min(cotangents)]
     zeros = widen(jnp.zeros_like(like, shape=(len(like), cells, like.shape[-1])))
-    return _over_tiles(add, zeros, regions, ratio).astype(like.dtype), None
+    return over_tiles(add, zeros, regions, ratio).astype(like.dtype), None
 
 
 _pool.defvjp(_forward, _backward)
