@@ -54,7 +54,7 @@ class Trainer:
         slots = jax.eval_shape(optimizer.init, variables["params"])
         self.shapes: State = with_shardings(State(variables, slots), mesh)
         self._shardings = jax.tree.map(lambda array: array.sharding, self.shapes)
-        replicated = NamedSharding(mesh, PartitionSpec())
+        self._replicated = replicated = NamedSharding(mesh, PartitionSpec())
         self.step = jax.jit(
             self._step,
             in_shardings=(self._shardings, batch_sharding(mesh), replicated, batch_sharding(mesh)),
@@ -86,6 +86,8 @@ class Trainer:
         key, params = _as_key(draw), state.variables["params"]
 
         def objective(params: Tree) -> tuple[jax.Array, tuple[Tree, Tree]]:
+            # With sharded parameters, XLA would gather the batch's activations instead of them.
+            params = jax.lax.with_sharding_constraint(params, self._replicated)
             terms, changed = self._task.loss({**state.variables, "params": params}, batch, key)
             return jnp.asarray(sum(terms.values())), (terms, changed)
 

@@ -62,7 +62,11 @@ def test_a_flagship_compiles_within_its_budget_and_gathers_nothing(name):
 @pytest.mark.usefixtures("slow")
 @pytest.mark.parametrize("name", FLAGSHIPS)
 def test_a_flagship_compiles_with_fsdp(name):
-    assert "all-gather" in dry_run(name, "--config.train.fsdp=8")["Collectives"]
+    """Moving activations between devices, in place of parameters, would add far more traffic."""
+    lines = dry_run(name, "--config.train.fsdp=8")
+    assert "all-gather" in lines["Collectives"]
+    assert "all-to-all" not in lines["Collectives"]
+    assert number(lines["Memory traffic"]) < 1.1 * FLAGSHIPS[name][2]
 
 
 @pytest.mark.usefixtures("slow")

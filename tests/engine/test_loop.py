@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+import re
 import shutil
 import time
 
@@ -93,6 +94,13 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, caplog, monkeypatch, acc
     assert logged(tmp_path / "b", "loss") == logged(tmp_path / "a", "loss")
     assert [step for step, _ in logged(tmp_path / "b", "loss")] == [1, 2, 3, 4, 5, 6]
     assert list((tmp_path / "b/tensorboard").glob("events.out.tfevents.*"))
+
+
+def test_fsdp_gathers_parameters_even_where_the_batch_would_be_smaller():
+    config, _, mesh = prepare(fsdp=4)
+    _, step = engine.trace_step(Regression(), config, mesh, normal(0, 128), "cpu")
+    gathered = re.findall(r"(\[[\d,]*\])\S* all-gather\(", step.lower().compile().as_text())
+    assert set(gathered) == {"[128,256]"}
 
 
 @pytest.mark.parametrize("options", [{"fsdp": 2}, {"fsdp": 4, "accumulate": 2}])
