@@ -34,6 +34,16 @@ def test_a_step_on_the_meta_device_moves_more_for_a_larger_batch(name):
     assert less < more < 2 * less
 
 
+def test_the_compiled_table_has_our_counts_beside_pytorchs(monkeypatch):
+    pytest.importorskip("jax_plugins", reason="needs JAX's CUDA plug-in, but no GPU")
+    name = "anc_r101_pf_pascal"
+    monkeypatch.setattr(compiled, "STEPS", {name: compiled.STEPS[name]})
+    (row,) = compiled.rows()
+    assert row.keys() == compiled.COLUMNS.keys()
+    assert 0 < row["launches"] < row["usual_operators"]
+    assert 0 < row["traffic_gb"] < row["usual_traffic_gb"]
+
+
 def test_a_baseline_that_computes_something_else_is_refused():
     case = CASES["global_shift"].build((1, 8, 8, 32), "float32")
     wrong = dataclasses.replace(case, theirs=lambda ops, weights, x: x)

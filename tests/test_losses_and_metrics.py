@@ -5,6 +5,7 @@ import optax
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jax.sharding import AxisType, PartitionSpec
 
 from freqjax import losses
 from freqjax.metrics import Confusion
@@ -45,6 +46,19 @@ def test_huge_and_masked_logits_give_the_loss_and_gradient_of_log_softmax():
 
     ours = jax.value_and_grad(losses.cross_entropy)(logits, labels)
     assert_close(ours, jax.value_and_grad(plainly)(logits), 1e-4)
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_a_sharded_batch_gives_the_same_cross_entropy_and_is_not_gathered(kind):
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(4, 5, 6, 3)).astype("f"), rng.choice([0, 1, 2, 255], (4, 5, 6))
+    loss = jax.jit(jax.value_and_grad(lambda *x: losses.cross_entropy(*x, class_weights=[1, 2, 4])))
+    expected = loss(*inputs)
+    with jax.set_mesh(jax.make_mesh((4,), ("data",), (kind,), devices=jax.devices("cpu"))):
+        inputs = jax.device_put(inputs, PartitionSpec("data"))
+        compiled = loss.lower(*inputs).compile()
+        assert "all-gather" not in compiled.as_text()
+        assert_close(compiled(*inputs), expected)
 
 
 @pytest.mark.parametrize("loss", [losses.cross_entropy, losses.dice])

@@ -15,7 +15,7 @@ from jax.typing import ArrayLike
 from freqjax.errors import InputError
 from freqjax.ops.maps import widen
 from freqjax.ops.resized_sums import keep, sum_over_resized
-from freqjax.ops.softmax import at_target, total_and_own
+from freqjax.ops.softmax import at_label, one_hot, total_and_own
 
 Weights = ArrayLike | Sequence[float] | None
 
@@ -55,17 +55,17 @@ def _sum_up(
 ) -> _Sums:
     """The classes lie along `axis` of `logits`, which `labels` lacks."""
     logits, count = widen(logits), logits.shape[axis]
-    weights = jnp.ones(count) if weights is None else jnp.asarray(weights)
+    weights = jnp.ones(count) if weights is None else jnp.asarray(weights, logits.dtype)
     if weights.shape != (count,):
         raise InputError(f"class_weights must be [{count}], got {list(weights.shape)}.")
     others = tuple(n for n in range(logits.ndim) if n != axis % logits.ndim)
     labels = jnp.expand_dims(labels.astype(jnp.int32), axis)
     counted = labels != ignore_label
-    targets = jnp.where(counted, labels, -1) == jnp.expand_dims(jnp.arange(count), others)
+    targets = one_hot(jnp.where(counted, labels, -1), count, axis)
     is_class = counted & (labels >= 0) & (labels < count)
-    total, own = total_and_own(logits, targets, axis)
+    total, own = total_and_own(logits, labels, axis)
     losses = jnp.where(is_class, total - own, 0)
-    factors = jnp.where(is_class, at_target(jnp.expand_dims(weights, others), targets, axis), 0)
+    factors = jnp.where(is_class, at_label(jnp.expand_dims(weights, others), labels, axis), 0)
     return _Sums(
         (keep(factors) * losses).sum(),
         jnp.where(targets, jnp.exp(-losses), 0).sum(others),

@@ -35,9 +35,18 @@ class Tiles(NamedTuple):
     across: jax.Array
 
     def weighted(self) -> jax.Array:
-        """Which rows [M, T*T] count in some bin. A GPU's scatter would queue up on the others."""
-        down, across = ((weights != 0).any(axis=1) for weights in (self.down, self.across))
-        return (down[:, :, None] & across[:, None]).reshape(self.rows.shape)
+        """The rows [M, T*T] worth scattering: all on a CPU, and elsewhere those with a weight.
+
+        On a GPU, the rest of a chunk would queue up to add zeros to the same few rows.
+        """
+
+        def nonzero(*axes: jax.Array) -> jax.Array:
+            down, across = ((weights != 0).any(axis=1) for weights in axes)
+            return (down[:, :, None] & across[:, None]).reshape(self.rows.shape)
+
+        return jax.lax.platform_dependent(
+            self.down, self.across, cpu=lambda *_: jnp.ones_like(self.rows, bool), default=nonzero
+        )
 
 
 def _describe(
