@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from freqjax.errors import InputError
-from freqjax.ops.maps import widen
+from freqjax.ops.maps import on_any_mesh, widen
 
 
 def dct2(x: jax.Array) -> jax.Array:
@@ -99,6 +99,11 @@ def dct_encode(masks: jax.Array, *, num_coefficients: int = 300) -> jax.Array:
     masks = _as_planes(masks, "masks")
     if masks.shape[-1] != masks.shape[-2]:
         raise InputError(f"masks must be square, [..., K, K]; got {list(masks.shape)}.")
+    return _encode(masks, num_coefficients=num_coefficients)
+
+
+@on_any_mesh
+def _encode(masks: jax.Array, *, num_coefficients: int) -> jax.Array:
     basis, ranks = truncated_basis(masks.shape[-1], num_coefficients)
     factor = jnp.asarray(basis.T, masks.dtype)
     across = jnp.matmul(masks, factor, precision="highest")

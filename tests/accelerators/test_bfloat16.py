@@ -59,7 +59,13 @@ def run_all(task, root, data):
             train(task, root, platform, data, STEPS, "--config.model.dtype=bfloat16")
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(
+    "task",
+    [
+        *(pytest.param(t, marks=pytest.mark.long) for t in ("semantic", "instance")),
+        "correspondence",
+    ],
+)
 def test_a_run_resumes_exports_and_learns_alike_as_on_each_platform(task, tmp_path):
     """On real images if there are any."""
     helper, _, folder, _ = TASKS[task]
@@ -81,7 +87,6 @@ def test_a_run_resumes_exports_and_learns_alike_as_on_each_platform(task, tmp_pa
 
     for platform in ("cuda", "tpu"):
         differences = logged(platform, "loss") / logged("cpu", "loss") - 1
-        print(differences, logged(platform, FALLING[task]))
         assert 0 < np.abs(differences).mean() < 0.05
         falling = logged(platform, FALLING[task])
         assert falling[-2:].mean() < falling[:2].mean()

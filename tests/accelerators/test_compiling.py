@@ -12,9 +12,11 @@ import pytest
 from freqjax.config import read_config, shipped_configs
 from tests.launch import ROOT
 
-pytestmark = pytest.mark.skipif(
-    not importlib.util.find_spec("jax_plugins"), reason="needs JAX's CUDA plug-in, but no GPU"
-)
+HAS_PLUG_IN = importlib.util.find_spec("jax_plugins") is not None
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(not HAS_PLUG_IN, reason="needs JAX's CUDA plug-in, but no GPU"),
+]
 
 # The most launches, loops that make the host wait, and gigabytes of traffic on the newest jax.
 FLAGSHIPS = {
