@@ -8,7 +8,6 @@ copies a new one replaces.
 import contextlib
 import dataclasses
 import fcntl
-import hashlib
 import io
 import itertools
 import logging
@@ -30,6 +29,7 @@ from freqjax.errors import InputError
 
 SPLIT = "examples"  # Each of the user's splits is a data set of its own, with this one TFDS split.
 
+_LAYOUT = 3  # Raise it when a builder stores something else, so that copies are built again.
 _READ_AHEAD = 32
 _log = logging.getLogger(__name__)
 
@@ -111,10 +111,11 @@ def prepare(
     """
     root = paths.resolve("data.cache_dir", cache_dir or get_default_data_dir()) / "freqjax"
     in_bucket = paths.is_bucket(root)
-    place = (Path(_local_root(), "freqjax") if in_bucket else Path(root)) / _name(origin)
+    local_root = Path(_local_root(), "freqjax") if in_bucket else Path(root)
+    place = local_root / digests.of_value(origin)
     place.mkdir(parents=True, exist_ok=True)
     content, stamps = digests.of_contents(files, place / "digests")
-    version = _name((content, settings))
+    version = digests.of_value((content, settings, _LAYOUT))
     folder = _find(place, version)
     with _building(folder.parent):
         lock = folder.with_suffix(".lock").open("w")
@@ -133,10 +134,6 @@ def prepare(
         if isinstance(feature, tfds.features.Image)
     }
     return Prepared(builder.info.metadata, builder.as_data_source(SPLIT, decoders=encoded), lock)
-
-
-def _name(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def _find(place: Path, version: str) -> Path:

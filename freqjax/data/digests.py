@@ -1,4 +1,4 @@
-"""Digests of files' contents, remembered so that a file is read again only once it has changed."""
+"""Digests of content. A file's is remembered, so that it is read again only once it has changed."""
 
 import hashlib
 import logging
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import tqdm
 
 _SIZE = 16  # Bytes of a stamp, and of a digest.
@@ -17,6 +18,18 @@ _SETTLED_SECONDS = 2.0
 _MANY = 1000
 
 _log = logging.getLogger(__name__)
+
+
+def of_array(array: np.ndarray) -> str:
+    """A short digest of the shape and bytes. Checkpoints store these, so it must not change."""
+    digest = hashlib.sha256(ascii(array.shape).encode())
+    digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]
+
+
+def of_value(value: object) -> str:
+    """A short digest of nested strings and numbers, by their `repr`."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def stamps(files: Sequence[Path]) -> list[bytes]:

@@ -1,7 +1,6 @@
 """Encoded bytes to arrays. Images and masks are both turned upright by their EXIF tag."""
 
 import io
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,19 +9,27 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
+from freqjax.data import digests
 from freqjax.errors import InputError
 
 MAX_SIDE = 2**14
-SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 FULL_RANGE = (0, 2**16 - 1)
 
 
 class Facts(NamedTuple):
-    """An image's upright size, and if it has 16 bits the `levels` within which 99.8% of it lies."""
+    """What is noted of an image when its data set is prepared.
+
+    Attributes:
+        height: Of the upright image.
+        width: Of the upright image.
+        levels: For 16 bits, the range within which 99.8% of its values lie.
+        digest: Of its decoded pixels, so it identifies the image under any name or metadata.
+    """
 
     height: int
     width: int
     levels: tuple[int, ...] = ()
+    digest: str = ""
 
 
 def _decode(data: bytes) -> np.ndarray:
@@ -61,20 +68,12 @@ def examine(data: bytes) -> Facts:
     """Checks an encoded image."""
     check_header(data)
     image = _decode(data)
+    facts = Facts(image.shape[0], image.shape[1], digest=digests.of_array(image))
     if image.dtype == np.uint8:
-        return Facts(image.shape[0], image.shape[1])
+        return facts
     sample = image.reshape(-1, 3)[:: image.size // 2**20 + 1]
     low, high = np.quantile(sample, (0.001, 0.999)).round().astype(int).tolist()
-    return Facts(image.shape[0], image.shape[1], (low, high))
-
-
-def image_files(folder: Path) -> list[Path]:
-    """The images below a folder, sorted, hidden ones apart."""
-    files = []
-    for parent, children, names in os.walk(folder, followlinks=True):
-        children[:] = [name for name in children if not name.startswith(".")]
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(file for file in files if file.suffix.lower() in SUFFIXES)
+    return facts._replace(levels=(low, high))
 
 
 def read_image(file: Path) -> tuple[bytes, Facts] | str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from freqjax.data.images import image_files
+from freqjax.data.walk import image_files
 from freqjax.errors import InputError
 
 SUMMARY = "predictions.json"

@@ -146,7 +146,7 @@ class PairSplit:
             for file, points in zip(
                 (pair.source, pair.target), np.hsplit(pair.points, 2), strict=True
             ):
-                height, width, _ = self._facts[file][0]
+                height, width = self._facts[file][0][:2]
                 outside = (abs(points / (width, height) - 0.5) > 0.5 + _MARGIN).any(axis=1)
                 if outside.any():
                     problems.append(

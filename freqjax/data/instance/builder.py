@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
+from freqjax.data import digests
 from freqjax.data.cache import Builder, in_threads
 from freqjax.data.geometry import Size
 from freqjax.data.images import Facts, read_image
@@ -42,8 +43,8 @@ class CocoInstances(Builder):
 
     A record has the image's bytes, its annotations for scoring as JSON, and for training each
     object's category (a position in the listing), frame and bit-packed mask. The metadata has
-    each image's facts ("images") and number of "objects" to train on, and each category's "counts".
-    It names the doubtful annotations under "empty" and "misboxed".
+    each image's facts ("images"), number of "objects" to train on and "label_digests", and each
+    category's "counts". It names the doubtful annotations under "empty" and "misboxed".
     """
 
     VERSION = tfds.core.Version("2.0.0")
@@ -69,12 +70,14 @@ class CocoInstances(Builder):
         }
 
     def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        notes: dict[str, list[Any]] = {"images": [], "objects": [], "empty": [], "misboxed": []}
+        kinds = ("images", "objects", "label_digests", "empty", "misboxed")
+        notes: dict[str, list[Any]] = {kind: [] for kind in kinds}
         problems, counts = list(self._listing.problems), [0] * len(self._positions)
         for index, image in enumerate(in_threads(self._inspect, range(len(self._files)))):
             problems += image.problems
             notes["images"].append(image.facts)
             notes["objects"].append(len(image.trained))
+            notes["label_digests"].append(digests.of_value(sorted(map(ascii, image.annotations))))
             for annotation in image.annotations:
                 counts[annotation["category"]] += 1
             notes["empty"] += image.empty

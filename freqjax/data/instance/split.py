@@ -132,6 +132,11 @@ class InstanceSplit:
         return self.images.objects > 0
 
     @property
+    def label_digests(self) -> list[str]:
+        """A digest of each image's annotations."""
+        return [self._records.metadata["label_digests"][n] for n in self.images.position]
+
+    @property
     def facts(self) -> list[Facts]:
         """Of each image."""
         return [Facts(*self._records.metadata["images"][n]) for n in self.images.position]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow_datasets as tfds
 
-from freqjax.data import images
+from freqjax.data import digests, images
 from freqjax.data.cache import Builder, in_threads
 from freqjax.data.semantic.source import Contents, Pair
 from freqjax.errors import InputError, refuse
@@ -21,15 +21,16 @@ class _Checked(NamedTuple):
     mask: bytes
     facts: images.Facts
     pixels: dict[int, int]
+    mask_digest: str
 
 
 class ImageMaskPairs(Builder):
     """Checks each pair, and stores the sound ones' bytes as they are; colour masks as indices.
 
-    The metadata has each stored image's "names" and "images" facts, and the others' "problems". Its
-    "labels" list each mask value with its pixels, its number of masks, how many of those hold 255
-    too, and the first of them, so any class list can be checked without another pass. Paths in
-    it begin with its "prefix", which is where the data was at the time.
+    The metadata has each stored pair's "names", "images" facts, "mask_digests" and "mask_values",
+    and the others' "problems". Its "labels" list each mask value with its pixels, its number of
+    masks, how many of those hold 255 too, and the first of them, so any class list can be checked
+    without another pass. Paths in it begin with its "prefix", which is where the data was then.
     """
 
     VERSION = tfds.core.Version("2.0.0")
@@ -44,7 +45,8 @@ class ImageMaskPairs(Builder):
 
     def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
         labels: dict[int, dict[str, Any]] = {}
-        notes: dict[str, list[Any]] = {"names": [], "images": [], "problems": []}
+        kinds = ("names", "images", "mask_digests", "mask_values", "problems")
+        notes: dict[str, list[Any]] = {kind: [] for kind in kinds}
         pairs = self._contents.pairs
         for index, (pair, result) in enumerate(
             zip(pairs, in_threads(self._check, pairs), strict=True)
@@ -54,6 +56,8 @@ class ImageMaskPairs(Builder):
                 continue
             notes["names"].append(pair.image_name)
             notes["images"].append(result.facts)
+            notes["mask_digests"].append(result.mask_digest)
+            notes["mask_values"].append(list(result.pixels))
             for value, pixels in result.pixels.items():
                 row = labels.setdefault(
                     value, {"value": value, "pixels": 0, "masks": 0, "with_255": 0, "first": []}
@@ -100,4 +104,5 @@ class ImageMaskPairs(Builder):
             return f"{culprit} must hold whole numbers from 0 to {MAX_LABEL}; save it as a PNG"
         counts = np.bincount(labels.ravel())
         pixels = {int(value): int(counts[value]) for value in np.flatnonzero(counts)}
-        return _Checked(image, images.encode_mask(labels) if colours else mask, facts, pixels)
+        stored = images.encode_mask(labels) if colours else mask
+        return _Checked(image, stored, facts, pixels, digests.of_array(labels.astype(np.uint16)))

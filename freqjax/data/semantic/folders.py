@@ -4,7 +4,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-from freqjax.data.images import SUFFIXES, image_files
+from freqjax.data.walk import SUFFIXES, image_files
 from freqjax.errors import InputError
 
 _MASK_FOLDERS = ("annotations", "masks", "labels")

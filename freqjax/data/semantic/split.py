@@ -91,8 +91,14 @@ class SemanticSplit:
 
     @property
     def labelled(self) -> np.ndarray:
-        """Every image has a mask."""
-        return np.ones(len(self), bool)
+        """Which masks have a pixel that is not ignored."""
+        values = self._records.metadata["mask_values"]
+        return np.array([(self._classes[values[n]] != VOID).any() for n in self._positions], bool)
+
+    @property
+    def label_digests(self) -> list[str]:
+        """A digest of each mask."""
+        return [self._records.metadata["mask_digests"][n] for n in self._positions]
 
     @property
     def facts(self) -> list[Facts]:
