@@ -1,8 +1,10 @@
 """Exported models: a folder that describes itself, and a program that runs without freqjax."""
 
+import contextlib
 import dataclasses
 import inspect
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +16,15 @@ from flax import traverse_util
 from freqjax.errors import InputError
 from freqjax.tasks.base import BaseTask, Variables
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, WEIGHTS, PROGRAM = "config.json", "model.safetensors", "model.stablehlo"
 PLATFORMS = ("cpu", "cuda", "tpu")
 
+_PRIVATE_DATA_KEYS = ("path", "cache_dir", "train_split", "val_split")
 _README = """# A freqjax model for {task}
 
 `{record}` has its config and classes, and `{weights}` its variables. `freqjax.load(FOLDER)`,
-`freqjax predict --workdir=FOLDER` and `freqjax eval --workdir=FOLDER` open them.
+`freqjax predict --workdir=FOLDER` and `freqjax eval --workdir=FOLDER --data=DIR` open them.
 
 `{program}` holds the network and its weights for {platforms}. It needs only jax and flatbuffers:
 
@@ -70,7 +73,8 @@ def write(
     check_empty(folder)
     variables = jax.device_get(variables)
     function, inputs = task.program(variables, size, batch_size)
-    program = jax.export.export(jax.jit(function), platforms=PLATFORMS)(*inputs.values())
+    with _without_source_paths():
+        program = jax.export.export(jax.jit(function), platforms=PLATFORMS)(*inputs.values())
     arrays = {**inputs, **jax.eval_shape(function, *inputs.values())}
     readme = _README.format(
         task=f"the {task.config.task} task",
@@ -85,12 +89,34 @@ def write(
     folder.mkdir(parents=True, exist_ok=True)
     (folder / PROGRAM).write_bytes(program.serialize())
     (folder / "README.md").write_text(readme)
-    write_model(folder, task, variables, step)
+    write_model(
+        folder, Record(step, _shareable(task), task.class_names, task.model_facts), variables
+    )
 
 
-def write_model(folder: Path, task: BaseTask, variables: Variables, step: int) -> None:
+@contextlib.contextmanager
+def _without_source_paths() -> Iterator[None]:
+    """JAX would note in the program which Python file each operation came from."""
+    key = "jax_traceback_in_locations_limit"
+    before = getattr(jax.config, key)
+    jax.config.update(key, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(key, before)
+
+
+def _shareable(task: BaseTask) -> dict[str, Any]:
+    """The config without the keys that say where the training data or earlier weights were."""
+    config = task.config.to_dict()
+    for key in _PRIVATE_DATA_KEYS:
+        config["data"][key] = task.SCHEMA[f"data.{key}"].default
+    config["train"]["init_from"] = config["model"]["backbone"]["weights"] = ""
+    return config
+
+
+def write_model(folder: Path, record: Record, variables: Variables) -> None:
     """The two files that freqjax opens."""
-    record = Record(step, task.config.to_dict(), task.class_names, task.facts)
     flat = {
         key: np.ascontiguousarray(x)
         for key, x in traverse_util.flatten_dict(variables, sep="/").items()

@@ -43,7 +43,10 @@ def import_checkpoint(config: ConfigDict, source: str | Path, output: str | Path
     folder = Path(output).expanduser()
     exports.check_empty(folder)
     imported = read(config, source)
-    exports.write_model(folder, imported.task, imported.variables, step=0)
+    task = imported.task
+    history = {"history": task.splits.history.to_json()} if task.config.data.path else {}
+    record = exports.Record(0, task.config.to_dict(), task.class_names, task.model_facts | history)
+    exports.write_model(folder, record, imported.variables)
     lines = [f"{key}\t{why}\n" for key, why in imported.skipped.items()]
     (folder / "skipped.tsv").write_text("".join(lines))
     for why, count in collections.Counter(imported.skipped.values()).items():
@@ -88,7 +91,10 @@ def _anc_options(arguments: dict[str, Any]) -> dict[str, str]:
 def _task(config: ConfigDict, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> BaseTask:
     """Classes come from the data if there is any; else from the config, the file or their count."""
     if config.data.path:
+        # These weights may have trained on any of it, so nothing counts as held out.
+        val_split, config.data.val_split = config.data.val_split, ""
         task = runs.prepare_task(config)
+        config.data.val_split = val_split
         runs.make_paths_absolute(config)
         return task
     if config.task == "correspondence":

@@ -13,18 +13,22 @@ from ml_collections import ConfigDict
 
 from freqjax import engine, exports, hosts, weights
 from freqjax.config import flatten, make_config
+from freqjax.data import digests
 from freqjax.data.images import FULL_RANGE, measure_range
 from freqjax.engine.placement import fingerprint, place
 from freqjax.errors import InputError
 from freqjax.tasks import TASKS
 from freqjax.tasks.base import BaseTask, Variables
-from freqjax.tasks.finetuning import check_backbone
+from freqjax.tasks.finetuning import EarlierRun, check_backbone
+from freqjax.tasks.history import NEW_MODEL, History
+from freqjax.tasks.splits import data_exists, data_root
 
 _log = logging.getLogger(__name__)
 _LOCAL = ("data.cache_dir", "data.path")  # Keys that may differ between hosts.
 # Keys that a resumed run may change.
 _ADJUSTABLE = (
     *_LOCAL,
+    "data.allow_changes",
     "eval.batch_size",
     "model.backbone.remat",
     "train.profile_steps",
@@ -46,35 +50,65 @@ def train(config: ConfigDict, workdir: str | Path) -> None:
     mesh = engine.make_mesh(config.train.fsdp)
     plan = engine.Plan.of(config, mesh)
     checkpoints = engine.Checkpoints(workdir)
-    _check_same_experiment(checkpoints, config)  # Before the data, which may take long.
+    _check_workdir(checkpoints)
+    resumed = _check_same_experiment(checkpoints, config)  # Before the data, which may take long.
     read = _read_earlier_run if config.train.init_from else _read_backbone_weights
     read_once: Callable[[], Any] = functools.cache(lambda: read(config))
+    history = NEW_MODEL
+    if resumed:
+        history = dataclasses.replace(History.read(resumed.facts, resumed.config), resumed=True)
     # Only a new run needs weights. A wrong data path is reported first, without any download.
-    if not hosts.by_first(checkpoints.steps) and all(hosts.gather(_data_exists(config))):
-        read_once()
-    task = hosts.first_then_rest(lambda: prepare_task(config))
+    elif all(hosts.gather(data_exists(config.data.path))):
+        start = read_once()
+        history = start.history if config.train.init_from else history
+    task = hosts.first_then_rest(lambda: prepare_task(config, history))
     if config.train.init_from:
         task.earlier_run = read_once
     else:
         task.backbone_weights = read_once
-    size = len(task.data(config.data.train_split))
-    hosts.check_alike(
-        "their training data", (size, task.class_names, task.facts, config.data.intensity_range)
-    )
+    known = task.class_names, task.facts, config.data.intensity_range
+    hosts.check_alike("their training data", digests.of_value(known))
     make_paths_absolute(config)
     with engine.exclusive(checkpoints.workdir) as check_lock:
         earlier = _check_same_experiment(checkpoints, config)
+        if (earlier and earlier.facts) != (resumed and resumed.facts):
+            raise InputError(f"Another run has just written to {workdir}. Run the command again.")
         if earlier and earlier.class_names != task.class_names:
             raise InputError(
                 f"{workdir} was trained on the classes {earlier.class_names}, but the data now has "
                 f"{task.class_names}. Use a new --workdir."
             )
-        if earlier and task.facts["held_out"] not in ([], earlier.facts.get("held_out")):
-            raise InputError(
-                f"The data has changed, so {workdir} would validate on examples that it has "
-                "trained on. Restore the data, add a validation split, or use a new --workdir."
-            )
         engine.train(task, config, plan, mesh, checkpoints, check_lock)
+
+
+def default_workdir(config_name: str, data_path: str) -> str:
+    """runs/CONFIG-DATA. A data set that finds another one's run there gets a suffix."""
+    place = Path(data_path.rpartition(":")[2]).expanduser().resolve()
+    plain = f"runs/{Path(config_name).stem}-{place.stem}"
+    if not data_path:
+        return plain
+    own = f"{plain}-{digests.of_value(str(data_root(data_path)))[:6]}"
+    earlier = engine.newest_info(engine.Checkpoints(plain))
+    other = earlier.config["data"]["path"] if earlier else data_path
+    is_taken = data_exists(other) and data_root(other) != data_root(data_path)  # If gone, it moved.
+    return own if is_taken or os.path.isdir(own) else plain
+
+
+def _check_workdir(checkpoints: engine.Checkpoints) -> None:
+    """Refuses a folder whose model a new run would hide or replace."""
+
+    def check() -> None:
+        workdir = checkpoints.workdir
+        advice = f"Use a new --workdir, with --config.train.init_from={workdir} to start from it."
+        if exports.is_export(workdir) and (workdir / exports.WEIGHTS).exists():
+            raise InputError(f"{workdir} holds an export, which cannot be resumed. {advice}")
+        if not checkpoints.steps() and checkpoints.steps("best"):
+            raise InputError(
+                f"{workdir} has lost checkpoints/latest, and its best checkpoint lacks the "
+                f"optimiser's state that resuming needs. {advice}"
+            )
+
+    hosts.by_first(check)
 
 
 def make_paths_absolute(config: ConfigDict) -> None:
@@ -84,19 +118,17 @@ def make_paths_absolute(config: ConfigDict) -> None:
             config.data[key] = os.path.abspath(path)
 
 
-def prepare_task(config: ConfigDict) -> BaseTask:
-    """Checks and prepares a config's data. An unset `data.intensity_range` is measured on it."""
-    task = TASKS[config.task].for_training(config)
+def prepare_task(config: ConfigDict, history: History = NEW_MODEL) -> BaseTask:
+    """Checks and prepares a config's data, for a model with this `history`.
+
+    An unset `data.intensity_range` is measured on the data.
+    """
+    task = TASKS[config.task].for_training(config, history)
     if not config.data.intensity_range:
         config.data.intensity_range = measure_range(task.data(config.data.train_split).facts)
     if config.data.intensity_range != FULL_RANGE:
         _log.info("16-bit images are scaled from %d to %d", *config.data.intensity_range)
     return task
-
-
-def _data_exists(config: ConfigDict) -> bool:
-    """A path with a colon may name generated or TFDS data."""
-    return ":" in config.data.path or os.path.exists(os.path.expanduser(config.data.path))
 
 
 def _read_backbone_weights(config: ConfigDict) -> Variables:
@@ -114,8 +146,8 @@ def _read_backbone_weights(config: ConfigDict) -> Variables:
     return variables
 
 
-def _read_earlier_run(config: ConfigDict) -> tuple[tuple[str, ...], Variables]:
-    """The classes and variables of `train.init_from`, whose backbone must fit."""
+def _read_earlier_run(config: ConfigDict) -> EarlierRun:
+    """Reads `train.init_from`, whose backbone must fit."""
     source, key = config.train.init_from, "model.backbone.stride_in_1x1"
     try:
         run = open_run(source)
@@ -126,7 +158,7 @@ def _read_earlier_run(config: ConfigDict) -> tuple[tuple[str, ...], Variables]:
     variables = jax.device_get(run.variables)
     check_backbone(TASKS[config.task].backbone_of(config), variables, source=source)
     hosts.check_alike(f"their copies of {source}", fingerprint(variables))
-    return run.task.class_names, variables
+    return EarlierRun(run.task.class_names, variables, run.task.splits.history)
 
 
 def _check_same_experiment(
@@ -181,7 +213,8 @@ def open_run(
 
     def build(record: engine.Info | exports.Record) -> tuple[BaseTask, Any]:
         config = make_config(record.config, overrides)
-        task = TASKS[config.task](config, record.class_names, **record.facts)
+        history = History.read(record.facts, record.config)
+        task = TASKS[config.task].restore(config, record.class_names, record.facts, history)
         return task, engine.with_shardings(jax.eval_shape(task.init, jax.random.key(0)), mesh)
 
     if exports.is_export(checkpoints.workdir):

@@ -1,12 +1,12 @@
 """Analyse a semantic model's fused features, or how well DCT vectors hold a data set's masks."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
 from freqjax.cli import flags, process
 from freqjax.errors import InputError
+from freqjax.json_text import json_text
 from freqjax.settings import whole
 
 
@@ -32,7 +32,7 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     analysis, folder = _analyse(options, overrides), options.output.expanduser()
     print(analysis.table)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "analysis.json").write_text(json.dumps(analysis.figures, indent=2) + "\n")
+    (folder / "analysis.json").write_text(json_text(analysis.figures, indent=2))
     analysis.picture.save(folder / "analysis.png")
     print(f"Wrote {folder / 'analysis.json'} and {folder / 'analysis.png'}")
 

@@ -2,10 +2,10 @@
 
 import argparse
 import functools
-import json
 from typing import Any
 
 from freqjax.cli import cluster, flags, process
+from freqjax.json_text import json_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,12 +39,31 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
         lambda: [p.parent.mkdir(parents=True, exist_ok=True) for p in (output, picture) if p]
     )
     hosts.check_alike("the data to score", len(hosts.first_then_rest(lambda: task.data(split))))
-    scores = task.evaluate(opened.variables, opened.mesh, split)
+    selection = task.splits.select(split)
+    scores = {"split": selection.title, **task.evaluate(opened.variables, opened.mesh, split)}
+    scores["num_trained_on"] = task.splits.count_trained_on(split)
+    scores["num_left_out"] = selection.num_left_out
 
     if hosts.is_first():
-        print(f"Step {opened.step}, {scores['num_examples']} examples of {split}")
+        print(_heading(opened.step, scores))
         print(task.table(scores))
     hosts.by_first(lambda: _write(opened, split, scores, output, picture))
+
+
+def _heading(step: int, scores: dict[str, Any]) -> str:
+    """What was scored, and how much of it the model has seen."""
+    split, trained_on = scores["split"], scores["num_trained_on"]
+    what = {"all": "data that is not divided", "unseen": "data that is not divided"}.get(
+        split, split
+    )
+    lines = [f"Step {step}, {scores['num_examples']} examples of {what}"]
+    if scores["num_left_out"]:
+        lines.append(f"{scores['num_left_out']} more are left out, as the model trained on them")
+    if trained_on:
+        lines.append(f"The model has trained on {trained_on} of them, which raises these scores")
+    if trained_on is None:
+        lines.append("The model lacks a full record of its training data, which may include these")
+    return "\n".join(lines)
 
 
 def _write(opened: Any, split: str, scores: dict[str, Any], output: Any, picture: Any) -> None:
@@ -54,11 +73,11 @@ def _write(opened: Any, split: str, scores: dict[str, Any], output: Any, picture
         return output.with_name(f"{output.stem}_{ending}")
 
     task, details = opened.task, scores.pop("details")
-    record = {"step": opened.step, "data": task.config.data.path, "split": split, **scores}
-    output.write_text(json.dumps(record, indent=2) + "\n")
+    record = {"step": opened.step, "data": task.config.data.path, **scores}
+    output.write_text(json_text(record, indent=2))
     print(f"Wrote {output}")
     if details.results is not None:
-        beside("results.json").write_text(json.dumps(details.results) + "\n")
+        beside("results.json").write_text(json_text(details.results))
         print(f"Wrote {beside('results.json')}")
     draw = functools.partial(task.picture, opened.variables, opened.mesh, split)
     pictures = {beside("worst.png"): draw(details.worst(display.PICTURED))}

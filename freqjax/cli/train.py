@@ -1,7 +1,6 @@
 """Train a model. Running the same command again resumes."""
 
 import argparse
-from pathlib import Path
 
 from freqjax.cli import cluster, process
 from freqjax.errors import InputError
@@ -31,7 +30,7 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Trains."""
     import jax
 
-    from freqjax import dry_run, runs
+    from freqjax import dry_run, hosts, runs
     from freqjax.config import read_config
 
     if options.dry_run:
@@ -47,7 +46,6 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     process.cache_compilations(options.compilation_cache)
     config, workdir = read_config(options.config, overrides), options.workdir
     if not workdir:
-        data = Path(config.data.path.rpartition(":")[2]).expanduser().resolve().stem
-        workdir = f"runs/{Path(options.config).stem}-{data}"
+        workdir = hosts.by_first(lambda: runs.default_workdir(options.config, config.data.path))
         print(f"The work directory is {workdir}")
     runs.train(config, workdir)

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from freqjax.data.layout import NAMING_SPLITS, Layout
 from freqjax.errors import InputError
 
 VOC_CLASSES = (
@@ -31,18 +32,10 @@ _COCO_NAMES = """
 """
 _COCO_IDS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
 COCO_CLASSES = dict(zip(_COCO_IDS, map(str.strip, _COCO_NAMES.split(",")), strict=True))
-_VOC_LISTS = {
-    "train": ("train", "default"),
-    "val": ("val", "train", "default"),
-    "trainaug": ("trainaug", "train_aug"),
-}
 
 
-def find_voc_list(root: Path, split: str) -> Path | None:
-    """ImageSets/Segmentation/SPLIT.txt, or None if `root` is not laid out so.
-
-    "val" falls back on the list of "train".
-    """
+def find_voc_lists(root: Path) -> Layout[Path] | None:
+    """The lists in ImageSets/Segmentation, or None if `root` is not laid out so."""
     folders = sorted(
         path
         for up in ("", "*/", "VOCdevkit/*/")
@@ -52,11 +45,12 @@ def find_voc_list(root: Path, split: str) -> Path | None:
         raise InputError(f"{root} holds both {folders[0]} and {folders[1]}. Set data.path to one.")
     if not folders:
         return None
-    for name in _VOC_LISTS.get(split, (split,)):
-        if (path := folders[0] / f"{name}.txt").is_file():
-            return path
-    raise InputError(
-        f"{folders[0]} has no {split}.txt. data.train_split and data.val_split name the lists."
+    lists = {path.stem: path for path in sorted(folders[0].glob("[!.]*.txt"))}
+    return Layout(
+        root,
+        list(lists.items()),
+        lambda split: f"{folders[0]} has no {split}.txt. {NAMING_SPLITS}",
+        only=lists.get("default"),  # CVAT's name for data that is not divided.
     )
 
 
@@ -78,14 +72,15 @@ def is_pascal(listing: Path) -> bool:
     return bool(re.fullmatch(r"VOC20\d\d", listing.parents[2].name))
 
 
-def find_cityscapes_split(root: Path, split: str) -> Path | None:
-    """gtFine/SPLIT, or None if `root` is not laid out so. "val" falls back on "train"."""
+def find_cityscapes_folders(root: Path) -> Layout[Path] | None:
+    """The folders in gtFine, or None if `root` is not laid out so."""
     if not (root / "gtFine").is_dir():
         return None
-    for name in (split, "train") if split == "val" else (split,):
-        if (root / "gtFine" / name).is_dir():
-            return root / "gtFine" / name
-    raise InputError(f"{root / 'gtFine'} has no split {split!r}; unpack gtFine_trainvaltest.zip.")
+    return Layout(
+        root,
+        [(path.name, path) for path in sorted(root.glob("gtFine/[!.]*")) if path.is_dir()],
+        lambda split: f"gtFine/{split} is missing; unpack gtFine_trainvaltest.zip.",
+    )
 
 
 def cityscapes_files(folder: Path, kind: str) -> list[tuple[Path, Path]]:

@@ -22,7 +22,7 @@ from freqjax.engine.read_errors import DamagedError, ReadError, reading, reason
 from freqjax.engine.task import Tree
 from freqjax.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEPT = {"latest": 2, "best": 1}
 
 

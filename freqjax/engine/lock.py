@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import threading
 import time
 import uuid
@@ -45,6 +46,11 @@ def _read(path: epath.Path) -> str:
         return ""
 
 
+def _check_own(path: epath.Path, content: str) -> None:
+    if not re.fullmatch(r"[\0]*|[0-9a-f]{32}( [\d.]+)?", content):
+        raise InputError(f"{path} is another program's file. Remove it, or use a new --workdir.")
+
+
 def _in_use(path: epath.Path) -> InputError:
     return InputError(f"Another run is training in {path.parent}. Stop it, or use a new --workdir.")
 
@@ -59,6 +65,8 @@ def _flock(path: epath.Path, token: str) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise _in_use(path) from None
+        _check_own(path, file.read(100).decode(errors="replace"))
+        file.seek(0)
         file.write(token.encode())
         file.truncate()
         os.fsync(file.fileno())
@@ -75,6 +83,7 @@ def _flock(path: epath.Path, token: str) -> Iterator[None]:
 def _lease(path: epath.Path, token: str) -> Iterator[None]:
     """A bucket has no locks. The holder keeps rewriting an object; one left alone is free."""
     if earlier := _read(path):
+        _check_own(path, earlier)
         time.sleep(_MISSED_BEATS * BEAT_SECONDS)
         if _read(path) not in (earlier, ""):
             raise _in_use(path)

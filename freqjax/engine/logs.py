@@ -16,31 +16,54 @@ from tensorboardX.proto.summary_pb2 import Summary
 
 from freqjax import paths
 from freqjax.errors import InputError
+from freqjax.json_text import json_text
 
-_METRICS, _BOARD = "metrics.jsonl", "tensorboard"
+_METRICS, _BESIDE_ANOTHER, _BOARD = "metrics.jsonl", "freqjax-metrics.jsonl", "tensorboard"
 _UPLOAD_SECONDS = 60
+
+
+def _own_log(workdir: epath.Path, score_name: str) -> epath.Path:
+    """`metrics.jsonl`, unless it has a record that no run of ours would write."""
+    usual, other = workdir / _METRICS, workdir / _BESIDE_ANOTHER
+    if other.exists():
+        return other
+    content, is_own = usual.read_bytes() if usual.exists() else b"", []
+    for line in content.splitlines():
+        with contextlib.suppress(ValueError):  # A kill or a power cut may garble a line of ours.
+            record = json.loads(line)
+            keys = record.keys() if isinstance(record, dict) else set()
+            is_own.append("step" in keys and ("input_wait" in keys or score_name in keys))
+    is_blank = not content.strip(b"\0 \r\n")
+    return usual if is_blank or (is_own and all(is_own)) else other
 
 
 class Logs:
     """Appends to `metrics.jsonl` and `tensorboard/`.
 
+    Another program's `metrics.jsonl` is left alone, and `freqjax-metrics.jsonl` is used instead.
     A bucket's objects cannot grow, so there the logs are kept locally and uploaded now and then.
 
     Attributes:
         last: The newest record that an earlier run left.
     """
 
-    def __init__(self, workdir: epath.Path, start: int) -> None:
-        """Drops the records after step `start`, which the run is about to repeat."""
+    def __init__(self, workdir: epath.Path, start: int, score_name: str) -> None:
+        """Drops the records after step `start`, which the run is about to repeat.
+
+        `score_name` is a key that each of this task's validation records has.
+        """
         self._workdir, self._uploaded = workdir, time.monotonic()
         self._staging = tempfile.TemporaryDirectory() if paths.is_bucket(workdir) else None
         self._folder = Path(self._staging.name if self._staging else workdir)
         self.last: dict[str, float] = {}
         with self._writing():
             (self._folder / _BOARD).mkdir(parents=True, exist_ok=True)
-            if self._staging and (workdir / _METRICS).exists():
-                paths.copy_file(workdir / _METRICS, self._folder / _METRICS)
-            self._file = (self._folder / _METRICS).open("a+b", buffering=0)
+            log = _own_log(workdir, score_name)
+            if not start and log.exists() and log.stat().length:  # Its checkpoints may be lost.
+                paths.copy_file(log, workdir / f"{log.stem}-earlier-{uuid.uuid4().hex[:8]}.jsonl")
+            if self._staging and log.exists():
+                paths.copy_file(log, self._folder / log.name)
+            self._file = (self._folder / log.name).open("a+b", buffering=0)
             self._rewind(start)
             # SummaryWriter's thread would die of a full disk, and leave the run waiting on it.
             prefix = str(self._folder / _BOARD / "events")
@@ -51,7 +74,7 @@ class Logs:
     def write(self, step: int, scalars: Mapping[str, float]) -> None:
         """Records one step."""
         with self._writing():
-            line = json.dumps({"step": step, **scalars}).encode() + b"\n"
+            line = json_text({"step": step, **scalars}).encode()
             while line:  # A write is cut short before it fails.
                 line = line[self._file.write(line) :]
             for name, value in scalars.items():

@@ -46,12 +46,9 @@ def train(
             "%.2f M parameters on %d x %s", count / 1e6, mesh.size, jax.devices()[0].device_kind
         )
         end, signal = start, 0
-        if (
-            start
-            and plan.is_due(start, config.train.eval_every)
-            and not keeper.has_validated(start)
-        ):
-            signal = keeper.validate(start, state.variables, request)
+        if start:
+            is_due = plan.is_due(start, config.train.eval_every)
+            signal = keeper.catch_up(start, is_due, state, request)
         if not signal and start >= plan.steps:
             _log.info("Training is complete. Raise train.steps to go on.")
         elif not signal:

@@ -13,13 +13,18 @@ class Task(Protocol):
 
     Attributes:
         class_names: Stored with every checkpoint.
-        facts: Whatever else it needs to know of its data later, stored likewise, as JSON.
         main_metric: The score, higher being better, that picks the best checkpoint.
     """
 
     class_names: tuple[str, ...]
-    facts: dict[str, Any]
     main_metric: str
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """Whatever else it needs to know of its data later, stored with every checkpoint as JSON.
+
+        Two scores are comparable only if the entry "validation" was the same for both.
+        """
 
     def init(self, key: jax.Array) -> Tree:
         """Fresh variables: "params" and any other collections. Runs under `jax.jit`."""

@@ -3,6 +3,7 @@
 import abc
 import copy
 import dataclasses
+import functools
 import io
 import logging
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -20,13 +21,15 @@ from freqjax.errors import InputError
 from freqjax.settings import Schema
 from freqjax.tasks import display
 from freqjax.tasks.backbones import make_backbone
-from freqjax.tasks.finetuning import take_over
+from freqjax.tasks.finetuning import EarlierRun, take_over
+from freqjax.tasks.history import NEW_MODEL, History
 from freqjax.tasks.schema import MAX_CLASSES
-from freqjax.tasks.splits import Split
+from freqjax.tasks.splits import Split, Splits, content_digest
 
 Variables = dict[str, Any]
 Program = tuple[Callable[..., dict[str, jax.Array]], dict[str, jax.ShapeDtypeStruct]]
 
+_ABOUT_EXAMPLES = ("held_out", "history", "trained_on", "validation")  # Keys of stored facts.
 _log = logging.getLogger(__name__)
 
 
@@ -90,13 +93,14 @@ def check_class_count(config: ConfigDict, names: tuple[str, ...]) -> None:
 class BaseTask(abc.ABC):
     """A subclass implements `engine.Task`.
 
-    Its constructor takes the config, the class names and, by keyword, its `facts`. It opens data
-    only when that is needed.
+    Its constructor takes the config, the class names and, by keyword, its `model_facts`. It opens
+    data only when that is needed.
 
     Attributes:
         SCHEMA: Its config keys.
-        facts: What it has learnt of the data besides the classes. Checkpoints keep them as JSON.
-        earlier_run: Gives the classes and variables of `train.init_from`.
+        model_facts: What the model needs to know of its data besides the classes, as JSON.
+        splits: Its data, and the record of what the model has trained on.
+        earlier_run: Reads `train.init_from`.
         backbone_weights: Gives the variables of `model.backbone.weights`.
         backbone: A module. Its "auto" dtype is bfloat16 on accelerators and float32 on the CPU.
     """
@@ -109,8 +113,9 @@ class BaseTask(abc.ABC):
         if len(class_names) > MAX_CLASSES:
             raise InputError(f"{len(class_names)} classes are over the limit of {MAX_CLASSES}.")
         self.config, self.class_names = config, class_names
-        self.facts: dict[str, Any] = {}
-        self.earlier_run: Callable[[], tuple[tuple[str, ...], Variables]] | None = None
+        self.model_facts: dict[str, Any] = {}
+        self.splits = self.open_splits(config.data, History(complete=False))
+        self.earlier_run: Callable[[], EarlierRun] | None = None
         automatic = automatic_dtype(jax.default_backend())
         dtype = jnp.dtype(automatic if config.model.dtype == "auto" else config.model.dtype)
         self.backbone: Any = make_backbone(config.model.backbone, self.SCHEMA, dtype)
@@ -127,9 +132,34 @@ class BaseTask(abc.ABC):
         return cls.without_data(config).backbone
 
     @classmethod
+    def restore(
+        cls, config: ConfigDict, class_names: Sequence[str], facts: Mapping[str, Any], past: History
+    ) -> Self:
+        """The task of a checkpoint or an export, from the `facts` that it stores."""
+        own = {key: value for key, value in facts.items() if key not in _ABOUT_EXAMPLES}
+        task = cls(config, tuple(class_names), **own)
+        task.splits = cls.open_splits(config.data, past)
+        return task
+
+    @functools.cached_property
+    def facts(self) -> dict[str, Any]:
+        """What a training run's checkpoints keep, as JSON."""
+        splits = self.splits
+        return self.model_facts | {
+            "held_out": splits.held_out_names,
+            "history": splits.history.to_json(),
+            "validation": splits.validation and content_digest(splits[splits.validation]),
+        }
+
+    @staticmethod
     @abc.abstractmethod
-    def for_training(cls, config: ConfigDict) -> Self:
-        """Takes the classes from the data, and checks the training and validation splits."""
+    def open_splits(options: ConfigDict, history: History) -> Splits[Any]:
+        """The data that the `data` section of a config names."""
+
+    @classmethod
+    @abc.abstractmethod
+    def for_training(cls, config: ConfigDict, history: History = NEW_MODEL) -> Self:
+        """Takes the classes from the data, holds out examples if needed, and checks all splits."""
 
     @classmethod
     @abc.abstractmethod
@@ -195,7 +225,7 @@ class BaseTask(abc.ABC):
 
     def preview(self, variables: Variables, mesh: Mesh) -> bytes:
         """A PNG of a few evenly spaced validation examples."""
-        split, file = self.config.data.val_split, io.BytesIO()
+        split, file = self.splits.validation, io.BytesIO()
         indices = display.spaced_indices(len(self.data(split)))
         self.picture(variables, mesh, split, indices).save(file, "PNG")
         return file.getvalue()
@@ -203,12 +233,12 @@ class BaseTask(abc.ABC):
     def load_pretrained(self, variables: Variables) -> Variables:
         """Puts in an earlier run's variables or the backbone's weights, if the config names any."""
         if self.earlier_run:
-            names, earlier = self.earlier_run()
+            earlier = self.earlier_run()
             return take_over(
                 variables,
-                earlier,
+                earlier.variables,
                 source=self.config.train.init_from,
-                same_classes=names == self.class_names,
+                same_classes=earlier.class_names == self.class_names,
             )
         source = self.config.model.backbone.weights
         if not source:
@@ -226,7 +256,9 @@ class BaseTask(abc.ABC):
 
     def validate(self, variables: Variables, mesh: Mesh) -> dict[str, float]:
         """The scalar scores on the validation split, if there is one."""
-        if not self.config.data.val_split:
+        if not (split := self.splits.validation):
             return {}
-        scores = self.evaluate(variables, mesh, self.config.data.val_split)
-        return {name: value for name, value in scores.items() if isinstance(value, float)}
+        scores = self.evaluate(variables, mesh, split)
+        scalars = {name: value for name, value in scores.items() if isinstance(value, float)}
+        repeated = self.splits.count_trained_on(split)
+        return scalars | ({"num_trained_on": repeated} if repeated else {})

@@ -1,5 +1,6 @@
 """Starting from another run's variables, as far as they fit."""
 
+import dataclasses
 import functools
 import logging
 from typing import Any
@@ -9,10 +10,20 @@ import jax
 from flax import traverse_util
 
 from freqjax.errors import InputError
+from freqjax.tasks.history import History
 from freqjax.weights.backbones import EXAMPLE_IMAGES
 
 _CLASS_LAYERS = {"conv_seg", "cls_score", "bbox_pred", "predictor"}
 _log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class EarlierRun:
+    """The classes, variables and history of the model that `train.init_from` names."""
+
+    class_names: tuple[str, ...]
+    variables: dict[str, Any]
+    history: History
 
 
 def check_backbone(backbone: nn.Module, earlier: dict[str, Any], *, source: str) -> None:

@@ -13,6 +13,7 @@ COMMON: Schema = {
     "data.train_split": text("train"),
     "data.val_split": text("val"),
     "data.cache_dir": text(),
+    "data.allow_changes": flag(False),
     "data.intensity_range": Setting(
         (),
         lambda ends: _LEVELS.accepts(ends) and sorted(set(ends)) == list(ends),

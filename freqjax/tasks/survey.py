@@ -16,7 +16,7 @@ _EXAMPLES = 18
 def describe(task: BaseTask) -> str:
     """Each split's counts and sizes, then the balance of the training classes."""
     options, lines = task.config.data, []
-    for name in dict.fromkeys(filter(None, (options.train_split, options.val_split))):
+    for name in dict.fromkeys(filter(None, (options.train_split, task.splits.validation))):
         data = task.data(name)
         sizes = np.array([facts[:2] for facts in data.facts])
         spans = [
@@ -27,6 +27,8 @@ def describe(task: BaseTask) -> str:
             f"{name}: {len(data)} examples, {data.labelled.sum()} labelled; "
             f"heights {spans[0]}, widths {spans[1]}"
         )
+    if (name := task.splits.validation) and (count := task.splits.count_trained_on(name)):
+        lines.append(f"{count} examples of {name} are also trained on, which raises its scores")
     unit, counts = task.class_counts()
     width, total = max(map(len, ["class", *counts])), max(sum(counts.values()), 1)
     lines += ["", f"{'class':{width}}{unit:>14}{'share':>9}"]

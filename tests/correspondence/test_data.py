@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from freqjax.data.correspondence.augment import Augmentation
-from freqjax.data.correspondence.layout import find_list
+from freqjax.data.correspondence.layout import find_layout
 from freqjax.data.correspondence.pair import Pair
 from freqjax.data.correspondence.split import Example, PairSplit
 from freqjax.tasks.correspondence import CorrespondenceTask
@@ -28,7 +28,10 @@ def task_on(root, **overrides):
 
 
 def split_of(root, name):
-    return PairSplit(root, find_list(root, name))
+    layout = find_layout(root)
+    if not (source := layout.find_training(name)):
+        raise layout.missing(name)
+    return PairSplit(root, source)
 
 
 def read(root, text, encoding="utf-8"):
@@ -106,7 +109,6 @@ def test_one_list_is_divided(tmp_path):
     task = task_on(tmp_path / "all.csv")
     train, val = task.data("train").names, task.data("val").names
     assert (len(train), len(val), len({*train, *val})) == (18, 2, 20)
-    assert len(task.facts["trained_on"]) == 36
 
 
 def test_pf_willow_as_downloaded(tmp_path):
@@ -137,7 +139,7 @@ def test_pf_pascal_reads_alike_from_both_kinds_of_list(real_data):
 
 def test_pf_pascals_unseen_pairs_are_the_published_ones(real_data):
     task = task_on(real_data / "pf-pascal")
-    val, seen = task.data("val"), set(task.facts["trained_on"])
+    val, seen = task.data("val"), task.splits.history.trained_on
     unseen = val.subset(np.array([seen.isdisjoint(val.identities(pair)) for pair in val.pairs]))
     assert (len(task.data("train")), len(task.class_names), len(unseen)) == (2940, 20, 86)
     assert sorted(unseen.names) == sorted(task.data("val_pairs_unseen").names)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from freqjax.data import cache, digests, pipeline
 from freqjax.data.semantic import source
-from freqjax.data.semantic.layout import find_source
+from freqjax.data.semantic.layout import find_layout
 from freqjax.data.semantic.split import SemanticSplit
 from freqjax.tasks import TASKS
 from tests import bucket, coco, folders, pairs
@@ -25,7 +25,7 @@ def root(tmp_path):
 
 
 def open_split(root):
-    return SemanticSplit(root, find_source(root, "val"), cache_dir=str(root.parent / "cache"))
+    return SemanticSplit(root, find_layout(root).find("val"), cache_dir=str(root.parent / "cache"))
 
 
 def copy_of(root):
@@ -134,7 +134,7 @@ def start_on_new_machines(folder):
 
     def start(root, disk):
         os.environ["TFDS_DATA_DIR"] = str(folder / disk)
-        data = SemanticSplit(root, find_source(root, "val"), cache_dir="gs://bucket/cache")
+        data = SemanticSplit(root, find_layout(root).find("val"), cache_dir="gs://bucket/cache")
         print(data[0].labels.min())
 
     start(folder / "data", "first")

@@ -9,7 +9,7 @@ from PIL import Image
 
 from freqjax.data.images import decode_image
 from freqjax.data.semantic.classes import read_classes
-from freqjax.data.semantic.layout import find_source
+from freqjax.data.semantic.layout import find_layout
 from freqjax.data.semantic.split import VOID, SemanticSplit
 from freqjax.tasks.semantic import SemanticTask
 from tests.folders import tiny_config, write_example, write_folder
@@ -22,7 +22,7 @@ def root(tmp_path):
 
 def open_split(root, **options):
     options.setdefault("cache_dir", str(root.parent / "cache"))
-    return SemanticSplit(root, find_source(root, "val"), **options)
+    return SemanticSplit(root, find_layout(root).find("val"), **options)
 
 
 def copies(root):
@@ -121,7 +121,7 @@ def truncate(path, to):
         (lambda image, mask: mask.rename(mask.with_suffix(".jpg")), r"val1\.jpg is in a lossy"),
         (lambda image, mask: mask.rename(mask.with_suffix(".gif")), r"val1\.gif is in a lossy"),
         (lambda image, mask: shutil.copy(image, image.with_suffix(".JPG")), "share a name"),
-        (lambda image, mask: shutil.rmtree(mask.parent), "has no split 'val'"),
+        (lambda image, mask: shutil.rmtree(mask.parent), "images/val has no masks"),
     ],
 )
 def test_problems_are_refused_by_file_name(root, damage, message):

@@ -15,8 +15,8 @@ from PIL import Image
 from freqjax import runs
 from freqjax.data.images import Facts, measure_range, to_8_bits
 from freqjax.data.instance.masks import decode_rle
-from freqjax.tasks.semantic import SemanticTask
 from tests import coco, folders, pairs
+from tests.reopen import reopened
 
 COLOURS = np.array([(200, 0, 0), (0, 0, 0), (7, 128, 255)], np.uint8)
 
@@ -52,7 +52,7 @@ def test_without_a_validation_split_one_is_held_out(root, undivided):
     train, val = task.data("train").names, task.data("val").names
     assert (len(train), len(val), len({*train, *val})) == (5, 1, 6)
     assert task_on(root, seed=3).facts == task.facts
-    assert SemanticTask(task.config, task.class_names, **task.facts).data("val").names == val
+    assert reopened(task).data("val").names == val
 
 
 def test_names_pair_up_across_case_accents_and_endings(root):
@@ -123,7 +123,7 @@ def test_masks_of_0_and_255_are_two_classes_and_a_mixture_is_refused(root):
     rewrite(masks[2:-3], lambda labels: 255 * labels)
     task = task_on(root)
     assert (labels_of(task), task.class_names) == (expected, ("0", "1"))
-    assert labels_of(SemanticTask(task.config, task.class_names, **task.facts)) == expected
+    assert labels_of(reopened(task)) == expected
 
 
 @pytest.mark.parametrize("helper", [folders, coco, pairs])

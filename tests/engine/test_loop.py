@@ -130,7 +130,7 @@ def test_the_best_checkpoint_survives_worse_scores_and_a_resume(tmp_path):
     train(tmp_path, Regression(scores=[0.7]), eval_every=2, steps=8)
     checkpoints = engine.Checkpoints(tmp_path)
     best = checkpoints.read_info(*checkpoints.find("best"))
-    assert (best.step, best.score, best.class_names, best.format_version) == (4, 0.9, ("only",), 1)
+    assert (best.step, best.score, best.class_names, best.format_version) == (4, 0.9, ("only",), 2)
     assert checkpoints.find(4) == ("best", 4)
     assert checkpoints.find() == ("latest", 8)
     assert logged(tmp_path, "val/score") == [(2, 0.2), (4, 0.9), (6, 0.5), (8, 0.7)]

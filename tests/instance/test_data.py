@@ -17,6 +17,7 @@ from freqjax.data.instance.masks import parse_mask
 from freqjax.data.instance.split import Example
 from freqjax.tasks.instance import InstanceTask, report
 from tests import coco
+from tests.reopen import reopened
 
 
 def task_on(root, **overrides):
@@ -57,8 +58,8 @@ def test_layouts(tmp_path, train, val):
     task = task_on(tmp_path)
     assert (len(task.data("train")), len(task.data("val"))) == (4, 2)
     assert task.class_names == ("red", "blue", "green")
-    assert task.facts == {"category_ids": [0, 7, 2**40], "most_instances": 2, "held_out": []}
-    with pytest.raises(ValueError, match="no COCO annotations for the split 'tset'"):
+    assert task.model_facts == {"category_ids": [0, 7, 2**40], "most_instances": 2}
+    with pytest.raises(ValueError, match="no split 'tset': it needs the COCO file"):
         task.data("tset")
 
 
@@ -68,10 +69,9 @@ def test_one_file_is_divided_and_another_folder_is_scored_whole(tmp_path):
     task = task_on(tmp_path / "a")
     train, val = task.data("train").names, task.data("val").names
     assert (len(train), len(val), len({*train, *val})) == (19, 2, 21)
-    assert InstanceTask(task.config, task.class_names, **task.facts).data("val").names == val
-    coco.write(tmp_path / "b/annotations.json", coco.draw(tmp_path / "b", 3))
-    task.config.data.path = str(tmp_path / "b")
-    assert len(InstanceTask(task.config, task.class_names, **task.facts).data("val")) == 3
+    assert reopened(task).data("val").names == val
+    coco.write(tmp_path / "b/annotations.json", coco.draw(tmp_path / "b", 3, seed=1))
+    assert len(reopened(task, **{"data.path": tmp_path / "b"}).data("val")) == 3
 
 
 def test_categories_are_matched_by_name(tmp_path):

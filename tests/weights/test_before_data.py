@@ -71,9 +71,9 @@ def test_weights_are_read_once_and_not_for_resuming(tmp_path, monkeypatch):
     options = {"model.backbone.weights": file, "data.path": folders.write_folder(tmp_path / "data")}
     config, prepare_task = config_of("semantic", MSRA | options), runs.prepare_task
 
-    def remove_and_prepare(config):
+    def remove_and_prepare(config, history):
         (tmp_path / "msra.pkl").unlink(missing_ok=True)
-        return prepare_task(config)
+        return prepare_task(config, history)
 
     def save_at_once(task, config, plan, mesh, checkpoints, check_lock):
         tasks.append(task)

@@ -31,6 +31,7 @@ class Pair:
     category: str = ""
     box: np.ndarray | None = None
     mirrored: bool = False
+    split: str = ""
 
 
 @dataclasses.dataclass(frozen=True)

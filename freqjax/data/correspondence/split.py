@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 import tensorflow_datasets as tfds
 
-from freqjax.data import cache
+from freqjax.data import cache, digests
 from freqjax.data.correspondence.lists import read_csv
 from freqjax.data.correspondence.pair import Pair
 from freqjax.data.correspondence.spair import read_spair
@@ -79,7 +79,7 @@ class PairSplit:
     intensity_range: tuple[int, ...] = ()
 
     def __init__(self, root: Path, source: Path, *, cache_dir: str = "") -> None:
-        """`source` is what `find_list` found in `root`."""
+        """`source` is what `find_layout` found in `root`."""
         listing = (
             read_spair(source) if source.parent.parent.name == "Layout" else read_csv(root, source)
         )
@@ -111,11 +111,37 @@ class PairSplit:
 
     @property
     def names(self) -> list[str]:
-        """For each pair, a name that it shares with its reverse and its copies."""
+        """For each pair, the digests of its two files' bytes."""
         return [
             " ".join(sorted(self._facts[file][1] for file in (p.source, p.target)))
             for p in self.pairs
         ]
+
+    @property
+    def digests(self) -> list[str]:
+        """For each pair, a digest that it shares with its reverse and its copies."""
+        return [digests.of_value(sorted(self._pixel_digests(pair))) for pair in self.pairs]
+
+    @property
+    def label_digests(self) -> list[str]:
+        """A digest of each pair's direction and annotations."""
+
+        def labels(pair: Pair) -> tuple[Any, ...]:
+            box = None if pair.box is None else pair.box.tolist()
+            points = sorted(pair.points.tolist())
+            return self._pixel_digests(pair), points, box, pair.category, pair.mirrored
+
+        return [digests.of_value(labels(pair)) for pair in self.pairs]
+
+    @property
+    def image_keys(self) -> set[str]:
+        """The `identities` of all pairs."""
+        return {key for pair in self.pairs for key in self.identities(pair)}
+
+    @property
+    def groups(self) -> list[str]:
+        """Each pair's cell in the list's split column. A blank one is for training."""
+        return [pair.split or "train" for pair in self.pairs]
 
     @property
     def labelled(self) -> np.ndarray:
@@ -129,16 +155,19 @@ class PairSplit:
         return [Facts(*self._facts[file][0]) for file in sorted(files)]
 
     def identities(self, pair: Pair) -> set[str]:
-        """What tells a pair's images in any data set: their bytes' digests, and PASCAL VOC ids."""
+        """What identifies a pair's images anywhere: digests of pixels and bytes, and VOC ids."""
         files = pair.source, pair.target
         voc_ids = {file.stem for file in files if re.fullmatch(r"20\d\d_\d{6}", file.stem)}
-        return voc_ids | {self._facts[file][1] for file in files}
+        return voc_ids | {*self._pixel_digests(pair), *(self._facts[file][1] for file in files)}
 
     def subset(self, chosen: np.ndarray) -> Self:
         """The pairs that booleans choose."""
         part = copy.copy(self)
         part.pairs = [self.pairs[index] for index in np.flatnonzero(chosen)]
         return part
+
+    def _pixel_digests(self, pair: Pair) -> list[str]:
+        return [Facts(*self._facts[file][0]).digest for file in (pair.source, pair.target)]
 
     def _check_points(self) -> None:
         problems = []

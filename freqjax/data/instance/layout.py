@@ -1,21 +1,18 @@
-"""Finds a split's annotation file, and the images that it names."""
+"""Finds each split's annotation file, and the images that it names."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from freqjax.data import published
+from freqjax.data.layout import NAMING_SPLITS, Layout, role
 from freqjax.errors import InputError
 
-_ALIASES = {"val": ("val", "valid", "validation")}
 _PREFIX = re.compile(r"^(instances?|annotations?)[_-]")
 
 
-def find_annotations(root: Path, split: str) -> Path:
-    """The JSON file of a split; or VOC's list, or Cityscapes' folder.
-
-    "train" falls back on a folder's only annotation file, and "val" on the file of "train".
-    """
+def find_layout(root: Path) -> Layout[Path]:
+    """Each source is a JSON file; or one of VOC's lists, or one of Cityscapes' folders."""
     if not root.is_dir():
         raise InputError(f"The data folder {root} does not exist; check data.path or --data.")
     files = sorted(
@@ -24,31 +21,20 @@ def find_annotations(root: Path, split: str) -> Path:
         if path.suffix.lower() == ".json"
         and not any(part[0] == "." for part in path.relative_to(root).parts)
     )
-    for wanted in (split, "train") if split == "val" else (split,):
-        names = "|".join(map(re.escape, _ALIASES.get(wanted, (wanted,))))
-        found = [
-            f
-            for f in files
-            if any(re.fullmatch(rf"({names})(\d{{4}})?", n, re.I) for n in _names(root, f))
-        ]
-        if len(found) > 1:
-            raise InputError(
-                f"Both {found[0]} and {found[1]} could hold the split {wanted!r}. Move one away, "
-                "or give the full name, such as train2017, in data.train_split or data.val_split."
-            )
-        if found:
-            return found[0]
-    other = published.find_voc_list(root, split) or published.find_cityscapes_split(root, split)
-    if other:
+    splits = [(name, file) for file in files for name in _names(root, file)]
+    if not any(role(name) for name, _ in splits) and (
+        other := published.find_voc_lists(root) or published.find_cityscapes_folders(root)
+    ):
         return other
     likely = [f for f in files if re.search("annotation|instances|coco", f.stem, re.I)] or files
-    if len(likely) == 1 and split in ("train", "val"):
-        return likely[0]
-    raise InputError(
-        f"{root} has no COCO annotations for the split {split!r}. It needs "
-        f"annotations/instances_{split}.json, or one JSON file in a folder called {split}. "
-        "data.train_split and data.val_split name the splits."
-    )
+
+    def needs(split: str) -> str:
+        return (
+            f"it needs the COCO file annotations/instances_{split}.json, or one JSON file in a "
+            f"folder called {split}. {NAMING_SPLITS}"
+        )
+
+    return Layout(root, splits, needs, only=likely[0] if len(likely) == 1 else None)
 
 
 def _names(root: Path, file: Path) -> list[str]:

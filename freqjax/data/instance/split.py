@@ -49,7 +49,7 @@ class Example:
 
 
 def read_source(root: Path, source: Path) -> Listing:
-    """The annotations that `layout.find_annotations` found, in any of its formats."""
+    """The annotations that `layout.find_layout` found, in any of its formats."""
     if source.suffix.lower() == ".json":
         return read_listing(source)
     return (read_cityscapes if source.is_dir() else read_voc)(root, source)
@@ -125,6 +125,21 @@ class InstanceSplit:
     def names(self) -> list[str]:
         """Each image's file name."""
         return [self._names[position] for position in self.images.position]
+
+    @property
+    def digests(self) -> list[str]:
+        """A digest of each image's pixels."""
+        return [facts.digest for facts in self.facts]
+
+    @property
+    def image_keys(self) -> set[str]:
+        """Those digests."""
+        return set(self.digests)
+
+    @property
+    def groups(self) -> list[str]:
+        """The folders in each image's file name, which may be written with backslashes."""
+        return [name.replace("\\", "/").rpartition("/")[0] for name in self.names]
 
     @property
     def labelled(self) -> np.ndarray:

@@ -9,15 +9,16 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.core.constants import get_default_data_dir
 
 from freqjax.data.images import encode_mask
+from freqjax.data.layout import NAMING_SPLITS, Layout
 from freqjax.data.semantic.source import Contents, Pair, Source
 from freqjax.errors import InputError, check_choice
 
 PREFIX = "tfds:"
 
 
-def find_tfds(name: str, split: str, *, data_dir: str, keys: tuple[str, str]) -> Source:
-    """`name` is NAME[/CONFIG][:VERSION], and `keys` name the features of the image and the mask."""
-    name, _, version = name.partition(":")
+def find_tfds(root: Path, *, data_dir: str, keys: tuple[str, str]) -> Layout[Source]:
+    """`root` is tfds:NAME[/CONFIG][:VERSION]. `keys` name the features of image and mask."""
+    name, _, version = str(root).removeprefix(PREFIX).partition(":")
     folder = Path(data_dir or get_default_data_dir(), name).expanduser()
     found = [
         path.parent
@@ -42,11 +43,12 @@ def find_tfds(name: str, split: str, *, data_dir: str, keys: tuple[str, str]) ->
             f"convert_format --dataset_version_dir={newest} --out_file_format=array_record`, or "
             f"build it again with `tfds build {name} --file_format=array_record`."
         )
-    splits = list(builder.info.splits)
-    if split == "val":
-        split = next((n for n in ("val", "validation", "valid", "train") if n in splits), split)
-    check_choice(f"The split of {name}", split, splits)
-    return Source(f"the {split} split of {newest}", functools.partial(_scan, builder, split, keys))
+    names = Layout(root, [(split, split) for split in builder.info.splits], lambda _: NAMING_SPLITS)
+    return names.map(
+        lambda split: Source(
+            f"the {split} split of {newest}", functools.partial(_scan, builder, split, keys)
+        )
+    )
 
 
 def _scan(builder: Any, split: str, keys: tuple[str, str]) -> Contents:

@@ -4,48 +4,63 @@ import re
 import unicodedata
 from pathlib import Path
 
+from freqjax.data.layout import NAMING_SPLITS, Layout, role
 from freqjax.data.walk import SUFFIXES, image_files
 from freqjax.errors import InputError
 
 _MASK_FOLDERS = ("annotations", "masks", "labels")
 _MASK_SUFFIXES = {".png", ".bmp", ".tif", ".tiff"}  # GIF writers renumber the palette.
 _MASK_ENDING = re.compile(r"[_-](mask|label|gt|l)$", re.IGNORECASE)
-_ALIASES = {"train": ("train", "training"), "val": ("val", "valid", "validation")}
 
 
-def split_folders(root: Path, split: str) -> tuple[Path, Path]:
-    """The folders of a split's images and masks.
+def find_image_folders(root: Path) -> Layout[Path]:
+    """Each source is images/SPLIT or SPLIT/images; or images, where none of those is a split."""
+    inner = [(path.name, path) for path in sorted(root.glob("images/[!.]*")) if path.is_dir()]
+    outer = [(path.parent.name, path) for path in sorted(root.glob("[!.]*/images"))]
+    splits = [(name, path) for name, path in dict.fromkeys(inner + outer) if path.is_dir()]
+    roles = [role(name) for name, _ in splits]
+    only = None
+    if not any(roles) and (root / "images").is_dir():
+        only = root / "images"
+    elif roles == ["val"] and not any(p.is_file() for p in root.glob("images/[!.]*")):
+        only = splits[0][1]
+    # A split that has masks but no images is a mistake to report, not a split to do without.
+    for masks in _MASK_FOLDERS:
+        for path in sorted([*root.glob(f"{masks}/*"), *root.glob(f"*/{masks}")]):
+            is_inner = path.parent == root / masks
+            name = path.name if is_inner else path.parent.name
+            if role(name) and role(name) not in roles and path.is_dir():
+                splits.append(
+                    (name, root / "images" / name if is_inner else root / name / "images")
+                )
 
-    Where a folder has no trace of "val", "train" stands in. Where it has none of "train", its only
-    split does, or its undivided images and masks.
-    """
+    def needs(split: str) -> str:
+        return (
+            f"it needs images/{split} and masks/{split}, or {split}/images and {split}/masks, or "
+            f"just images and masks; masks may also be called annotations or labels. "
+            + NAMING_SPLITS
+        )
 
-    def places(name: str) -> list[tuple[Path, Path]]:
-        names = _ALIASES.get(name, (name,))
-        layouts = [
-            (root / "images" / n, root / masks / n) for n in names for masks in _MASK_FOLDERS
-        ]
-        return layouts + [
-            (root / n / "images", root / n / masks) for n in names for masks in _MASK_FOLDERS
-        ]
+    return Layout(root, splits, needs, only)
 
-    def has_trace(name: str) -> bool:
-        return any(folder.is_dir() for place in places(name) for folder in place)
 
-    name = "train" if split == "val" and not has_trace("val") else split
-    candidates = places(name)
-    if name == "train" and not has_trace("train") and not has_trace("test"):
-        undivided = [(root / "images", root / masks) for masks in _MASK_FOLDERS]
-        candidates = places("val") if has_trace("val") else undivided
-    found = [(images, masks) for images, masks in candidates if images.is_dir() and masks.is_dir()]
+def find_mask_folder(root: Path, images: Path) -> Path:
+    """The folder of masks that belongs to one from `find_image_folders`."""
+    is_inner = images.parent == root / "images"
+    places = [
+        root / masks / images.name if is_inner else images.with_name(masks)
+        for masks in _MASK_FOLDERS
+    ]
+    found = [place for place in places if place.is_dir()]
     if not found:
         raise InputError(
-            f"{root} has no split {split!r}. It needs images/{split} and masks/{split}, or "
-            f"{split}/images and {split}/masks, or just images and masks; masks may also be called "
-            "annotations or labels. data.train_split and data.val_split name the splits."
+            f"{images} has no masks. Put them in {places[1]}, whose masks may also be called "
+            "annotations or labels."
         )
     if len(found) > 1:
-        raise InputError(f"Both {found[0][1]} and {found[1][1]} could hold the masks; rename one.")
+        raise InputError(f"Both {found[0]} and {found[1]} could hold the masks; rename one.")
+    if not images.is_dir():
+        raise InputError(f"{found[0]} has no images. Put them in {images}.")
     return found[0]
 
 

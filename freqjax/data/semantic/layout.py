@@ -1,36 +1,44 @@
 """Tells which layout a user's data has."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 
 from freqjax.data import published
+from freqjax.data.layout import Layout
 from freqjax.data.semantic import catalogue, folders, shapes
 from freqjax.data.semantic.classes import read_ade_names, read_classes
 from freqjax.data.semantic.source import Contents, Source
 from freqjax.errors import InputError
 
 
-def find_source(
-    root: Path, split: str, *, cache_dir: str = "", keys: tuple[str, str] = ("image", "mask")
-) -> Source:
+def find_layout(
+    root: Path, *, cache_dir: str = "", keys: tuple[str, str] = ("image", "mask")
+) -> Layout[Source]:
     """`root` is a folder, "generated:shapes" or "tfds:NAME". The keywords are for the last."""
     if str(root) == shapes.PATH:
-        contents = Contents(
-            shapes.pairs(split), settings=shapes.VERSION, class_names=shapes.CLASS_NAMES
-        )
-        return Source(f"the {split} split of {root}", lambda: contents)
+        splits = [
+            (name, Source(f"the {name} split of {root}", functools.partial(_scan_shapes, name)))
+            for name in shapes.SEEDS
+        ]
+        return Layout(root, splits, lambda _: "no such shapes are generated.")
     if str(root).startswith(catalogue.PREFIX):
-        name = str(root).removeprefix(catalogue.PREFIX)
-        return catalogue.find_tfds(name, split, data_dir=cache_dir, keys=keys)
+        return catalogue.find_tfds(root, data_dir=cache_dir, keys=keys)
     if not root.is_dir():
         raise InputError(f"The data folder {root} does not exist; check data.path or --data.")
-    if listing := published.find_voc_list(root, split):
-        return Source(str(listing), functools.partial(_scan_voc, listing))
-    if folder := published.find_cityscapes_split(root, split):
-        return Source(str(folder), functools.partial(_scan_cityscapes, folder))
-    root = next(root.glob("ADEChallengeData2016"), root)
-    images, masks = folders.split_folders(root, split)
-    return Source(str(images), functools.partial(_scan_folders, root, images, masks))
+    scan: Callable[[Path], Contents]
+    if layout := published.find_voc_lists(root):
+        scan = _scan_voc
+    elif layout := published.find_cityscapes_folders(root):
+        scan = _scan_cityscapes
+    else:
+        root = next(root.glob("ADEChallengeData2016"), root)
+        layout, scan = folders.find_image_folders(root), functools.partial(_scan_folders, root)
+    return layout.map(lambda path: Source(str(path), functools.partial(scan, path)))
+
+
+def _scan_shapes(split: str) -> Contents:
+    return Contents(shapes.pairs(split), settings=shapes.VERSION, class_names=shapes.CLASS_NAMES)
 
 
 def _scan_voc(listing: Path) -> Contents:
@@ -53,8 +61,8 @@ def _scan_cityscapes(folder: Path) -> Contents:
     )
 
 
-def _scan_folders(root: Path, images: Path, masks: Path) -> Contents:
-    files, problems = folders.pair_files(images, masks)
+def _scan_folders(root: Path, images: Path) -> Contents:
+    files, problems = folders.pair_files(images, folders.find_mask_folder(root, images))
     classes = read_classes(root)
     if not classes and (root / "objectInfo150.txt").is_file():
         names = read_ade_names(root / "objectInfo150.txt")

@@ -7,20 +7,18 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from freqjax.data.semantic.source import Pair
-from freqjax.errors import check_choice
 
 PATH = "generated:shapes"
 VERSION = "1"
 CLASS_NAMES = ("background", "disc", "square", "triangle")
+SEEDS = {"train": range(1024), "val": range(1024, 1088)}
 
 _SIDE = 64
-_SEEDS = {"train": range(1024), "val": range(1024, 1088)}
 
 
 def pairs(split: str) -> list[Pair]:
     """The examples of "train" or "val"."""
-    check_choice("The split of the generated shapes", split, _SEEDS)
-    return [Pair(f"{n}.png", f"{n}.mask.png", functools.partial(_draw, n)) for n in _SEEDS[split]]
+    return [Pair(f"{n}.png", f"{n}.mask.png", functools.partial(_draw, n)) for n in SEEDS[split]]
 
 
 def _draw(seed: int) -> tuple[bytes, bytes]:

@@ -90,6 +90,21 @@ class SemanticSplit:
         return [names[n].removeprefix(prefix) for n in self._positions]
 
     @property
+    def digests(self) -> list[str]:
+        """A digest of each image's pixels."""
+        return [facts.digest for facts in self.facts]
+
+    @property
+    def image_keys(self) -> set[str]:
+        """Those digests."""
+        return set(self.digests)
+
+    @property
+    def groups(self) -> list[str]:
+        """Each image's folder within the data folder."""
+        return [os.path.dirname(name) for name in self.names]
+
+    @property
     def labelled(self) -> np.ndarray:
         """Which masks have a pixel that is not ignored."""
         values = self._records.metadata["mask_values"]

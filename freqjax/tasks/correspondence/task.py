@@ -17,7 +17,7 @@ from PIL import Image
 from freqjax import hosts, losses, ops
 from freqjax.data import colour, pipeline
 from freqjax.data.correspondence.augment import Augmentation
-from freqjax.data.correspondence.layout import find_list
+from freqjax.data.correspondence.layout import find_layout
 from freqjax.data.correspondence.pair import Pair
 from freqjax.data.correspondence.split import Example, PairSplit
 from freqjax.errors import InputError
@@ -28,6 +28,7 @@ from freqjax.tasks.base import BaseTask, Details, Program, Variables, stated
 from freqjax.tasks.correspondence import report, schema
 from freqjax.tasks.correspondence.predictor import Predictor, forward
 from freqjax.tasks.display import Legend
+from freqjax.tasks.history import NEW_MODEL, History
 from freqjax.tasks.splits import Splits
 
 _IMAGES = ("source", "target")
@@ -41,15 +42,8 @@ class CorrespondenceTask(BaseTask):
     main_metric = "pck"
     table = staticmethod(report.table)
 
-    def __init__(
-        self,
-        config: ConfigDict,
-        class_names: tuple[str, ...],
-        *,
-        trained_on: Sequence[str] = (),
-        held_out: Sequence[str] = (),
-    ) -> None:
-        """`trained_on` identifies the training images. Without it, no pair counts as unseen."""
+    def __init__(self, config: ConfigDict, class_names: tuple[str, ...]) -> None:
+        """The model does not depend on the classes."""
         super().__init__(config, class_names)
         sizes, milestones = config.loss.smoothing, config.loss.smoothing_milestones
         if len(sizes) != len(milestones) + 1 or list(milestones) != sorted(milestones):
@@ -57,7 +51,6 @@ class CorrespondenceTask(BaseTask):
                 f"loss.smoothing_milestones {milestones} must rise, and have one entry fewer than "
                 f"loss.smoothing {sizes}."
             )
-        self.facts = {"trained_on": list(trained_on), "held_out": list(held_out)}
         if isinstance(self.backbone, ResNet):
             self.backbone = self.backbone.clone(num_stages=3)
         self._cell = getattr(self.backbone, "PATCH", 16)
@@ -72,25 +65,28 @@ class CorrespondenceTask(BaseTask):
             ANCHead(options.variant, options.symmetric, options.self_similarity, dtype),
             Adapter(options.adapter_features, dtype=dtype) if options.adapter_features else None,
         )
-        self._splits = _splits(config.data, held_out)
+
+    @staticmethod
+    def open_splits(options: ConfigDict, history: History) -> Splits[PairSplit]:
+        """Pairs of images."""
+        return Splits(options, find_layout, PairSplit, history)
 
     @classmethod
-    def for_training(cls, config: ConfigDict) -> Self:
-        """Notes the training images, and checks both splits."""
-        splits = _splits(config.data)
+    def for_training(cls, config: ConfigDict, history: History = NEW_MODEL) -> Self:
+        """Checks both splits."""
+        splits = cls.open_splits(config.data, history)
         splits.open_for_training()
-        splits.hold_out_if_needed()
+        splits.begin_training()
         data = splits[config.data.train_split]
         if 0 < config.data.max_keypoints < (most := max(len(pair.points) for pair in data.pairs)):
             raise InputError(
                 f"A pair has {most} keypoints, over data.max_keypoints. Set that to 0."
             )
         names = tuple(sorted({pair.category for pair in data.pairs} - {""}))
-        trained_on = sorted({name for pair in data.pairs for name in data.identities(pair)})
-        task = cls(config, names, trained_on=trained_on, held_out=splits.held_out)
-        task._splits = splits
-        if config.data.val_split:
-            task.data(config.data.val_split)
+        task = cls(config, names)
+        task.splits = splits
+        if splits.validation:
+            task.data(splits.validation)
         _log.info("%d training pairs, %d classes", len(data), len(names))
         return task
 
@@ -171,14 +167,13 @@ class CorrespondenceTask(BaseTask):
         """PCK of the target's keypoints, transferred into the source."""
         data, predict = self.data(split), self.predictor(variables, mesh)
         alphas = sorted({report.ALPHA, *self.config.eval.alphas})
-        seen = set(self.facts["trained_on"])
+        history = self.splits.history
         own, examples = {}, ((e.source, e.target, (n, e)) for n, e in pipeline.own_examples(data))
         for (index, example), matches in hosts.stop_together(predict.stream(examples)):
             pair = example.pair
             values = report.pair_pck(example, matches.transfer(pair.points[:, 2:])[0], alphas)
-            own[index] = report.PairScore(
-                pair.category, bool(seen) and seen.isdisjoint(data.identities(pair)), values
-            )
+            unseen = history.complete and history.trained_on.isdisjoint(data.identities(pair))
+            own[index] = report.PairScore(pair.category, unseen, values)
         scores = {index: score for part in hosts.gather(own) for index, score in part.items()}
         details = Details({n: score.pck[data.protocol].mean() for n, score in scores.items()})
         protocol = {
@@ -242,8 +237,4 @@ class CorrespondenceTask(BaseTask):
 
     def data(self, name: str) -> PairSplit:
         """A split, prepared and checked."""
-        return self._splits[name]
-
-
-def _splits(options: ConfigDict, held_out: Sequence[str] = ()) -> Splits[PairSplit]:
-    return Splits(options, find_list, PairSplit, held_out)
+        return self.splits[name]

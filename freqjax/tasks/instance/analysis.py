@@ -29,8 +29,10 @@ _COLOURS = np.array([(240, 240, 240), (220, 50, 50), (50, 110, 230), (70, 70, 70
 
 def analyse_masks(config: ConfigDict, split: str, limit: int) -> Analysis:
     """Over at most `limit` evenly spaced objects, crowds apart. It reads only their annotations."""
-    root, side = data_root(config.data), config.model.mask.size
-    source = layout.find_annotations(root, split)
+    root, side = data_root(config.data.path), config.model.mask.size
+    found = layout.find_layout(root)
+    if not (source := found.find_training(split)):
+        raise found.missing(split)
     lengths = sorted(n for n in {*_LENGTHS, config.model.mask.num_coefficients} if n <= side**2)
     objects = list(_objects(root, source, read_source(root, source), limit))
     if not objects:

@@ -16,7 +16,7 @@ from freqjax import hosts, losses, ops
 from freqjax.data import colour, pipeline
 from freqjax.data.geometry import scaled_size
 from freqjax.data.instance.augment import Augmentation
-from freqjax.data.instance.layout import find_annotations
+from freqjax.data.instance.layout import find_layout
 from freqjax.data.instance.listing import Id
 from freqjax.data.instance.split import Example, InstanceSplit
 from freqjax.errors import InputError
@@ -34,6 +34,7 @@ from freqjax.tasks.base import (
     stated,
 )
 from freqjax.tasks.display import Legend
+from freqjax.tasks.history import NEW_MODEL, History
 from freqjax.tasks.instance import report, schema
 from freqjax.tasks.instance.network import make_detector
 from freqjax.tasks.instance.predictor import Predictor, forward, sides_for_inference
@@ -79,26 +80,26 @@ class InstanceTask(BaseTask):
         *,
         category_ids: Sequence[Id],
         most_instances: int,
-        held_out: Sequence[str] = (),
     ) -> None:
         """`most_instances` is the largest number of objects in a training image."""
         super().__init__(config, class_names)
         if not config.augment.short_sides:
             raise InputError("augment.short_sides needs at least one size, such as (800,).")
-        self.facts = {
-            "category_ids": list(category_ids),
-            "most_instances": most_instances,
-            "held_out": list(held_out),
-        }
+        self.model_facts = {"category_ids": list(category_ids), "most_instances": most_instances}
         self.model = make_detector(config, self.backbone, len(class_names), most_instances)
-        self._splits = _splits(config.data, held_out)
+
+    @staticmethod
+    def open_splits(options: ConfigDict, history: History) -> Splits[InstanceSplit]:
+        """Images and their objects."""
+        read = functools.partial(InstanceSplit, mask_size=options.mask_size)
+        return Splits(options, find_layout, read, history)
 
     @classmethod
-    def for_training(cls, config: ConfigDict) -> Self:
+    def for_training(cls, config: ConfigDict, history: History = NEW_MODEL) -> Self:
         """Takes the classes and the caps from the data, and checks both splits."""
-        splits = _splits(config.data)
+        splits = cls.open_splits(config.data, history)
         splits.open_for_training()
-        splits.hold_out_if_needed()
+        splits.begin_training()
         data = splits[config.data.train_split]
         objects = data.images.objects
         task = cls(
@@ -106,11 +107,10 @@ class InstanceTask(BaseTask):
             tuple(data.categories.values()),
             category_ids=list(data.categories),
             most_instances=int(objects.max()),
-            held_out=splits.held_out,
         )
         check_class_count(config, task.class_names)
-        task._splits = splits
-        for name in filter(None, (config.data.train_split, config.data.val_split)):
+        task.splits = splits
+        for name in filter(None, (config.data.train_split, splits.validation)):
             task.data(name)
         _log.info(
             "%d training images with %d objects, at most %d in one; %d classes",
@@ -163,7 +163,7 @@ class InstanceTask(BaseTask):
         options = self.config.augment.to_dict()
         bounds = options["long_side"], max(options["short_sides"])
         largest = np.max([scaled_size(size, bounds, 1) for size in set(sizes)], axis=0)
-        cap = self.config.data.max_instances or self.facts["most_instances"]
+        cap = self.config.data.max_instances or self.model_facts["most_instances"]
         return Augmentation(options.pop("crop_size") or padded_size(largest), cap, **options)
 
     def loss(
@@ -185,9 +185,9 @@ class InstanceTask(BaseTask):
 
     def predictor(self, variables: Variables, mesh: Mesh, most_instances: int = 0) -> Predictor:
         """A callable from images to objects, with room for at least `most_instances` in each."""
-        most_instances = max(most_instances, self.facts["most_instances"])
+        most_instances = max(most_instances, self.model_facts["most_instances"])
         model = make_detector(self.config, self.backbone, len(self.class_names), most_instances)
-        classes = list(zip(self.class_names, self.facts["category_ids"], strict=True))
+        classes = list(zip(self.class_names, self.model_facts["category_ids"], strict=True))
         return Predictor(model, variables, self.config, classes, mesh)
 
     def evaluate(self, variables: Variables, mesh: Mesh, split: str) -> dict[str, Any]:
@@ -276,14 +276,9 @@ class InstanceTask(BaseTask):
 
     def data(self, name: str) -> InstanceSplit:
         """A split, prepared and checked against the classes."""
-        data = self._splits[name].for_classes(self.class_names)
+        data = self.splits[name].for_classes(self.class_names)
         if not data.labelled.any():
             raise InputError(
                 f"{data.source} has no object with a mask, so {name!r} cannot be used."
             )
         return data
-
-
-def _splits(options: ConfigDict, held_out: Sequence[str] = ()) -> Splits[InstanceSplit]:
-    read = functools.partial(InstanceSplit, mask_size=options.mask_size)
-    return Splits(options, find_annotations, read, held_out)

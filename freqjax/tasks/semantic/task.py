@@ -16,7 +16,7 @@ from PIL import Image
 from freqjax import hosts, losses, ops
 from freqjax.data import colour, pipeline
 from freqjax.data.semantic.augment import Augmentation
-from freqjax.data.semantic.layout import find_source
+from freqjax.data.semantic.layout import find_layout
 from freqjax.data.semantic.split import VOID, Example, SemanticSplit
 from freqjax.errors import InputError, refuse
 from freqjax.metrics import Confusion, boundary_confusion
@@ -31,6 +31,7 @@ from freqjax.tasks.base import (
     stated,
 )
 from freqjax.tasks.display import Legend
+from freqjax.tasks.history import NEW_MODEL, History
 from freqjax.tasks.semantic import report, schema
 from freqjax.tasks.semantic.network import check_grc_grid, make_segmenter
 from freqjax.tasks.semantic.predictor import Predictor, forward
@@ -54,17 +55,15 @@ class SemanticTask(BaseTask):
         class_names: tuple[str, ...],
         *,
         white_foreground: bool = False,
-        held_out: Sequence[str] = (),
     ) -> None:
         """With `white_foreground`, the mask value 255 is class 1."""
         super().__init__(config, class_names)
-        self.facts = {"white_foreground": white_foreground, "held_out": list(held_out)}
+        self.model_facts = {"white_foreground": white_foreground}
         self.model = make_segmenter(config.model, self.backbone, len(class_names))
         if config.model.backbone.grc_stages:
             check_grc_grid(self.backbone, config.augment.crop_size)
         self._protocol = Protocol.of(config)
         self.class_weights = config.loss.class_weights or (1.0,) * len(class_names)
-        self._splits = _splits(config.data, held_out)
         if len(self.class_weights) != len(class_names):
             raise InputError(
                 f"loss.class_weights has {len(self.class_weights)} entries for "
@@ -73,10 +72,22 @@ class SemanticTask(BaseTask):
         if not config.loss.cross_entropy and not config.loss.dice:
             raise InputError("loss.cross_entropy and loss.dice are both 0; raise one.")
 
+    @staticmethod
+    def open_splits(options: ConfigDict, history: History) -> Splits[SemanticSplit]:
+        """Images and masks."""
+        keys = options.image_key, options.mask_key
+        find = functools.partial(find_layout, cache_dir=options.cache_dir, keys=keys)
+        read = functools.partial(
+            SemanticSplit,
+            ignore_label=options.ignore_label,
+            reduce_zero_label=options.reduce_zero_label,
+        )
+        return Splits(options, find, read, history)
+
     @classmethod
-    def for_training(cls, config: ConfigDict) -> Self:
+    def for_training(cls, config: ConfigDict, history: History = NEW_MODEL) -> Self:
         """Takes the classes from the data, and checks the training and validation splits."""
-        splits = _splits(config.data)
+        splits = cls.open_splits(config.data, history)
         sources = splits.open_for_training()
         names = config.data.class_names or sources[0].listed_classes
         if is_binary := sources[0].is_black_and_white() and len(names) in (0, 2):
@@ -93,12 +104,12 @@ class SemanticTask(BaseTask):
                 f"The training masks hold one class only, apart from data.ignore_label="
                 f"{config.data.ignore_label}. If that value is an object, save it as its class."
             )
-        splits.hold_out_if_needed()
-        task = cls(config, names, white_foreground=is_binary, held_out=splits.held_out)
-        task._splits, data = splits, splits[config.data.train_split]
+        splits.begin_training()
+        task = cls(config, names, white_foreground=is_binary)
+        task.splits, data = splits, splits[config.data.train_split]
         task._balance(pixels)
-        if config.data.val_split:
-            task.data(config.data.val_split)
+        if splits.validation:
+            task.data(splits.validation)
         _log.info("%d training images, %d classes", len(data), len(names))
         return task
 
@@ -222,8 +233,8 @@ class SemanticTask(BaseTask):
 
     def data(self, name: str) -> SemanticSplit:
         """A split, prepared and checked against the classes."""
-        data = self._splits[name]
-        data = data.with_white_foreground() if self.facts["white_foreground"] else data
+        data = self.splits[name]
+        data = data.with_white_foreground() if self.model_facts["white_foreground"] else data
         listed = self.config.data.class_names or data.listed_classes
         is_numbered = self.class_names == tuple(map(str, range(len(listed))))
         if listed and listed != self.class_names and not is_numbered:
@@ -232,6 +243,11 @@ class SemanticTask(BaseTask):
                 "Mend classes.txt or, if the indices do agree, set data.class_names."
             )
         refuse(_UNUSABLE, data.problems(len(self.class_names)))
+        if not data.labelled.any():
+            raise InputError(
+                f"Every pixel of the split {name!r} is ignored, as in {data.names[0]}. Label its "
+                "masks, or check data.ignore_label."
+            )
         return data
 
     def _balance(self, pixels: dict[int, int]) -> None:
@@ -243,15 +259,3 @@ class SemanticTask(BaseTask):
             weight * shares.get(label, 1.0) ** -power / mean
             for label, weight in enumerate(self.class_weights)
         )
-
-
-def _splits(options: ConfigDict, held_out: Sequence[str] = ()) -> Splits[SemanticSplit]:
-    find = functools.partial(
-        find_source, cache_dir=options.cache_dir, keys=(options.image_key, options.mask_key)
-    )
-    read = functools.partial(
-        SemanticSplit,
-        ignore_label=options.ignore_label,
-        reduce_zero_label=options.reduce_zero_label,
-    )
-    return Splits(options, find, read, held_out)
