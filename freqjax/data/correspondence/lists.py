@@ -1,17 +1,19 @@
 """Pair lists in CSV: a user's own, PF-PASCAL's and PF-WILLOW's."""
 
+import contextlib
 import dataclasses
 import functools
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from freqjax.data.correspondence import pascal
 from freqjax.data.correspondence.pair import Pair, PairList, visible
-from freqjax.data.correspondence.table import Table, read_table
+from freqjax.data.correspondence.rows import Row, into_pairs
+from freqjax.data.correspondence.table import Table, is_blank, read_table
 from freqjax.errors import InputError, refuse
 
 _IMAGES = ("sourceimage", "targetimage")
@@ -21,7 +23,8 @@ _SYNONYMS = {
     **dict(zip(("xa", "ya", "xb", "yb"), _COORDINATES, strict=True)),
     "category": "class",
 }
-_KNOWN = (*_IMAGES, *_COORDINATES, "class", "flip", "sourcebox")
+_SPLITS = ("split", "subset", "set")  # The first that a list has counts.
+_KNOWN = (*_IMAGES, *_COORDINATES, "class", "flip", "sourcebox", "split")
 _WILLOW_COLUMNS = [*_IMAGES, *(name for name in _COORDINATES for _ in range(10))]
 _FLAGS = {"": False, "0": False, "0.0": False, "false": False, "no": False}
 _FLAGS |= {"1": True, "1.0": True, "true": True, "yes": True}
@@ -79,30 +82,60 @@ class _Reader:
         self._places = {
             name: [n for n, column in enumerate(columns) if column == name] for name in _KNOWN
         }
+        self._places["split"] = [columns.index(name) for name in _SPLITS if name in columns][:1]
         self._spellings: dict[str, str] = {}  # The first one of each class.
         self._annotations = pascal.Annotations()
         self._locate = functools.cache(self._search)
 
     def pairs(self, path: Path) -> Iterator[Pair]:
         """A row is a pair, but rows with one keypoint each are joined by their images."""
-        groups: dict[object, list[Pair]] = {}
-        for line, row in self._table.rows:
+        joined = []
+        for rows in self._rows_by_images():
             try:
-                pair = self._parse(f"{path}, line {line}", row)
+                joined += into_pairs(rows, self._read)
             except InputError as error:
-                self.problems.append(f"line {line} {error}")
-                continue
-            key = (pair.source, pair.target, pair.category, pair.mirrored)
-            groups.setdefault(key if len(pair.points) == 1 else line, []).append(pair)
-        for first, *rest in groups.values():
-            try:
-                points = np.concatenate([pair.points for pair in (first, *rest)])
-                points = visible(points) if len(points) else points
-                yield dataclasses.replace(first, points=points)
-            except InputError as error:
-                self.problems.append(f"{first.origin} {error}")
+                self.problems.append(str(error))
+        for rows in sorted(joined, key=lambda rows: rows[0].line):
+            parts = []
+            for row in rows:
+                with self._noting(f"line {row.line}"):
+                    parts.append(self._parse(f"{path}, line {row.line}", row.cells))
+            if len(parts) == len(rows):
+                with self._noting(parts[0].origin):
+                    points = np.concatenate([part.points for part in parts])
+                    points = visible(points) if len(points) else points
+                    yield dataclasses.replace(parts[0], points=points)
 
-    def _parse(self, origin: str, row: list[str]) -> Pair:
+    @contextlib.contextmanager
+    def _noting(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.problems.append(f"{place} {error}")
+
+    def _rows_by_images(self) -> list[list[Row]]:
+        """A keypoint's row may leave out the names of the row above, as merged cells do."""
+        groups: dict[object, list[Row]] = {}
+        above: dict[str, str] = {}
+        for index, (line, texts) in enumerate(self._table.rows):
+            with self._noting(f"line {line}"):
+                cells = self._cells(texts)
+                point = tuple(cells[name] for name in _COORDINATES)
+                is_keypoint = bool(self._places["targetx"]) and ";" not in "".join(point)
+                if is_keypoint and all(cells[name] in ("", above.get(name)) for name in _IMAGES):
+                    cells |= above
+                above = {name: cells[name] for name in _IMAGES} if is_keypoint else {}
+                for name in (name for name in _IMAGES if not cells[name]):
+                    raise InputError(
+                        f"has no {name.removesuffix('image')}_image; name both images on the first "
+                        "row of each pair"
+                    )
+                images = tuple(self._locate(cells[name]) for name in _IMAGES)
+                row = Row(line, index, cells, point)
+                groups.setdefault(images if is_keypoint else line, []).append(row)
+        return list(groups.values())
+
+    def _cells(self, row: list[str]) -> dict[str, str]:
         expected = len(self._table.header)
         if any(row[expected:]):
             raise InputError(
@@ -110,7 +143,19 @@ class _Reader:
                 f"{self._table.delimiter!r}"
             )
         row = row + [""] * (expected - len(row))
-        cells = {name: ";".join(row[n] for n in places) for name, places in self._places.items()}
+        return {name: ";".join(row[n] for n in places) for name, places in self._places.items()}
+
+    def _read(self, column: str, text: str) -> Hashable:
+        """What a cell means, however it is spelt. `_parse` refuses a bad one."""
+        if is_blank(text):
+            return None
+        if column == "sourcebox":
+            with contextlib.suppress(InputError):
+                return self._numbers(text).tobytes()
+        text = unicodedata.normalize("NFKC", text).casefold()
+        return _FLAGS.get(text, text) if column == "flip" else text
+
+    def _parse(self, origin: str, cells: dict[str, str]) -> Pair:
         source, target = (self._locate(cells[name]) for name in _IMAGES)
         if cells["flip"].lower() not in _FLAGS:
             raise InputError(f"has the flip {cells['flip']!r}; use 0 or 1")
@@ -150,6 +195,7 @@ class _Reader:
             category,
             box,
             _FLAGS[cells["flip"].lower()],
+            cells["split"],
         )
 
     def _numbers(self, text: str) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from freqjax.errors import InputError
 
 MAX_KEYPOINTS = 1024
+_MARGIN = 0.1  # The share of its side by which a point may lie outside an image.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Pair:
         category: The objects' class, or "".
         box: The source object's (x0, y0, x1, y1), if known.
         mirrored: The list asks for both images to be mirrored.
+        split: The text of its cell in the list's split column, or "".
     """
 
     origin: str
@@ -40,6 +42,11 @@ class PairList:
 
     pairs: list[Pair]
     protocol: str
+
+
+def outside(points: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Which (x, y) [N, 2] lie too far outside an image to belong to it."""
+    return (abs(points / (width, height) - 0.5) > 0.5 + _MARGIN).any(axis=1)
 
 
 def visible(points: np.ndarray) -> np.ndarray:

@@ -16,12 +16,10 @@ import tensorflow_datasets as tfds
 
 from freqjax.data import cache, digests
 from freqjax.data.correspondence.lists import read_csv
-from freqjax.data.correspondence.pair import Pair
+from freqjax.data.correspondence.pair import Pair, outside
 from freqjax.data.correspondence.spair import read_spair
 from freqjax.data.images import Facts, decode_image, read_image
 from freqjax.errors import InputError, refuse
-
-_MARGIN = 0.1  # Share of an image's side by which a keypoint may lie outside it.
 
 
 class PairImages(cache.Builder):
@@ -176,10 +174,9 @@ class PairSplit:
                 (pair.source, pair.target), np.hsplit(pair.points, 2), strict=True
             ):
                 height, width = self._facts[file][0][:2]
-                outside = (abs(points / (width, height) - 0.5) > 0.5 + _MARGIN).any(axis=1)
-                if outside.any():
+                if (strays := outside(points, height, width)).any():
                     problems.append(
-                        f"{pair.origin}: {points[outside][0].tolist()} in the "
+                        f"{pair.origin}: {points[strays][0].tolist()} in the "
                         f"{width}x{height} {file.name}"
                     )
         refuse(

@@ -16,6 +16,11 @@ _TITLE_LINES = 20
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 
+def is_blank(text: str) -> bool:
+    """Whether a cell is empty, or marks a missing value."""
+    return text.strip().lower() in _MISSING
+
+
 class Table(NamedTuple):
     """A `header` of lower-case letters and digits, and each later row with its line number."""
 
@@ -25,7 +30,7 @@ class Table(NamedTuple):
 
     def number(self, text: str) -> float:
         """A cell's value; NaN if it is blank. A decimal comma is read unless it is ambiguous."""
-        if text.strip().lower() in _MISSING:
+        if is_blank(text):
             return math.nan
         if self.delimiter != ";" and re.fullmatch(r"\s*-?[1-9]\d{0,2},\d{3}\s*", text):
             raise InputError(
