@@ -1,5 +1,6 @@
 import functools
 import math
+import tracemalloc
 
 import cv2
 import flax.linen as nn
@@ -138,3 +139,16 @@ def test_a_multiple_stretches_in_place_of_padding(height, width):
     (view,) = Protocol(multiple=32).views((height, width))
     for axis in (view.vertical, view.horizontal):
         assert axis.side == axis.extent == 32 * math.ceil(axis.original / 32)
+
+
+@pytest.mark.parametrize("window", [(), (64, 64)])
+def test_stitching_takes_memory_in_proportion_to_the_side(window):
+    def peak(side):
+        (view,) = Protocol(window=window, stride=window and (42, 42)).views((8, side))
+        tracemalloc.start()
+        Stitcher([view]).add(0, np.zeros((16, view.horizontal.side // 4, 1), np.float32))
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(16384) < 5 * peak(4096)

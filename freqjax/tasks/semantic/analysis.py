@@ -64,11 +64,16 @@ def _maps(
     return maps
 
 
+@functools.lru_cache(maxsize=16)
+def _stitching(axis: Axis, cells: int) -> Any:
+    return axis.stitching(cells).tocsc()
+
+
 def _placement(axis: Axis, tile: int, cells: int, length: int) -> np.ndarray:
     """From one tile's `cells` to `length` pixels or, if that is 0, to the whole image's cells."""
     length = length or max(round(axis.length * cells / axis.side), 1)
-    matrix = dataclasses.replace(axis, original=length).stitching(cells)
-    return matrix[:, tile * cells : (tile + 1) * cells]
+    matrix = _stitching(dataclasses.replace(axis, original=length), cells)
+    return matrix[:, tile * cells : (tile + 1) * cells].toarray()
 
 
 def analyse_features(task: SemanticTask, variables: Variables, split: str, limit: int) -> Analysis:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy.sparse
 import scipy.special
 
 from freqjax.tasks.semantic.views import View
@@ -18,6 +19,8 @@ class _Mosaic:
     def __init__(self, view: View, height: int, width: int) -> None:
         self.down = _bands(view.vertical.stitching(height))
         self.across = _bands(view.horizontal.stitching(width))
+        firsts = [rows[0] for rows, _ in self.down]
+        self._needed_from = np.minimum.accumulate(firsts[::-1])[::-1]  # For each row of blocks.
         self.lines: dict[int, np.ndarray] = {}
         self.received = 0
         self._columns = len(view.horizontal.starts)
@@ -36,7 +39,7 @@ class _Mosaic:
         return np.tensordot(vertical, horizontal @ cells, axes=1)
 
     def forget_before(self, block_row: int) -> None:
-        first = min((rows[0] for rows, _ in self.down[block_row:]), default=self.received)
+        first = self._needed_from[block_row] if block_row < len(self.down) else self.received
         self.lines = {row: line for row, line in self.lines.items() if row >= first}
 
 
@@ -87,8 +90,13 @@ class Stitcher:
             mosaic.forget_before(self._next)
 
 
-def _bands(matrix: np.ndarray) -> list[Band]:
+def _bands(matrix: scipy.sparse.csr_array) -> list[Band]:
     """For each block of rows, the columns that it uses and the matrix cut down to them."""
-    blocks = [matrix[start : start + _BLOCK] for start in range(0, len(matrix), _BLOCK)]
-    used = [np.flatnonzero(block.any(axis=0)) for block in blocks]
-    return [(columns, block[:, columns]) for block, columns in zip(blocks, used, strict=True)]
+    bands = []
+    for start in range(0, matrix.shape[0], _BLOCK):
+        block = matrix[start : start + _BLOCK].tocoo()
+        columns, places = np.unique(block.col, return_inverse=True)
+        dense = np.zeros((block.shape[0], len(columns)), np.float32)
+        dense[block.row, places] = block.data
+        bands.append((columns, dense))
+    return bands

@@ -1,7 +1,7 @@
 """How an image is cut into fixed-shape tiles, and how their logits map to its pixels.
 
 Upsampling a tile's logits, averaging where tiles overlap, undoing a flip and resizing to the
-original are all linear and separable. One matrix for each axis therefore takes the mosaic of
+original are all linear and separable. One sparse matrix for each axis therefore takes the mosaic of
 low-resolution logits straight to the image's pixels, with nothing to compile.
 """
 
@@ -11,13 +11,14 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
+import scipy.sparse
 from ml_collections import ConfigDict
 
 from freqjax.data.geometry import Size, pad_to, scaled_crop, scaled_size
 from freqjax.errors import InputError
-from freqjax.ops.resize import interpolation_matrix, interpolation_taps
+from freqjax.ops.resize import interpolation_taps
 
-_WHOLE_PIXELS = 2**23  # Unless told otherwise, a larger view is cut into windows.
+WHOLE_PIXELS = 2**23  # Unless told otherwise, a larger view is cut into windows.
 _LARGE_WINDOW, _LARGE_STRIDE = (1024, 1024), (896, 896)
 
 
@@ -56,16 +57,23 @@ class Axis:
         last = self.length - self.extent
         return [*range(0, last, self.stride), last]
 
-    def stitching(self, cells: int) -> np.ndarray:
+    def stitching(self, cells: int) -> scipy.sparse.csr_array:
         """The matrix [original, tiles * cells] from the logits' cells to the image's pixels."""
-        upsample = interpolation_matrix(cells, self.side)[: self.extent]
-        placed = np.zeros((self.length, len(self.starts) * cells), np.float32)
-        for index, start in enumerate(self.starts):
-            placed[start : start + self.extent, index * cells : (index + 1) * cells] = upsample
-        placed /= placed.sum(axis=1, keepdims=True)  # Each covering tile adds 1.
-        pixels, weights = interpolation_taps(self.length, self.original)
-        placed = placed[::-1] if self.flipped else placed
-        return np.einsum("to,tom->om", weights.astype(np.float32), placed[pixels])
+        starts = self.starts
+        upsample = _resizing(cells, self.side)[: self.extent]
+        pixels = np.add.outer(starts, np.arange(self.extent)).ravel()  # Of each tile in turn.
+        shares = 1 / np.bincount(pixels)[pixels]
+        rows = self.length - 1 - pixels if self.flipped else pixels
+        average = scipy.sparse.csr_array((shares, (rows, np.arange(len(pixels)))))
+        tiles = scipy.sparse.kron(scipy.sparse.identity(len(starts)), upsample, format="csr")
+        return (_resizing(self.length, self.original) @ average @ tiles).astype(np.float32)
+
+
+def _resizing(source: int, target: int) -> scipy.sparse.csr_array:
+    """Bilinear interpolation as a matrix [target, source]."""
+    pixels, weights = interpolation_taps(source, target)
+    places = np.indices(pixels.shape)[1].ravel(), pixels.ravel()
+    return scipy.sparse.csr_array((weights.ravel(), places), shape=(target, source))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,7 +170,7 @@ class Protocol:
                 )
             sides = self.window or (scaled if self.multiple else tuple(map(padded_side, scaled)))
             strides = self.stride
-            if not (self.window or self.always_whole) and scaled[0] * scaled[1] > _WHOLE_PIXELS:
+            if not (self.window or self.always_whole) and scaled[0] * scaled[1] > WHOLE_PIXELS:
                 sides, strides = _LARGE_WINDOW, _LARGE_STRIDE
             y, x = map(Axis, size, scaled, sides, strides or sides)
             views.append(View(y, x))
