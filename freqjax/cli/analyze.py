@@ -28,12 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Analyses."""
+    from freqjax.tasks.ledger import Ledger, encode_picture
+
+    if options.step is not None and not options.workdir:
+        raise InputError("--step chooses a checkpoint, so it needs --workdir.")
     process.cache_compilations(options.compilation_cache)
     analysis, folder = _analyse(options, overrides), options.output.expanduser()
     print(analysis.table)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "analysis.json").write_text(json_text(analysis.figures, indent=2))
-    analysis.picture.save(folder / "analysis.png")
+    figures = json_text(analysis.figures, indent=2).encode()
+    picture = encode_picture(analysis.picture, "PNG")
+    Ledger(folder).write({"analysis.json": figures, "analysis.png": picture})
     print(f"Wrote {folder / 'analysis.json'} and {folder / 'analysis.png'}")
 
 

@@ -17,12 +17,12 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     from freqjax import runs
     from freqjax.config import read_config
     from freqjax.tasks import survey
+    from freqjax.tasks.ledger import Ledger, encode_picture
 
     task = runs.prepare_task(read_config(options.config, overrides))
     print(survey.describe(task))
     print("\nNo problem stands in the way of training.")
     path = options.output.expanduser()
     path = path / "inspect.png" if path.is_dir() or not path.suffix else path
-    path.parent.mkdir(parents=True, exist_ok=True)
-    survey.contact_sheet(task).save(path, "PNG")
+    Ledger(path.parent).write({path.name: encode_picture(survey.contact_sheet(task), "PNG")})
     print(f"Wrote {path}")

@@ -2,83 +2,103 @@
 
 import itertools
 import json
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from freqjax.data.walk import image_files
+from freqjax.data import walk
 from freqjax.errors import InputError
+from freqjax.tasks.ledger import Ledger
 
 SUMMARY = "predictions.json"
 _FOLDERS = ("masks", "overlays", "flows")
 _INFO = {"description": "freqjax predictions"}
+_log = logging.getLogger(__name__)
 
 
 class Output:
-    """A folder for results. Only files that an earlier prediction wrote there are ever replaced."""
+    """A folder for results. Only bytes that an earlier prediction wrote there are ever replaced.
+
+    Attributes:
+        ledger: Writes the files.
+        failed: Why each input that has no result has none.
+        skipped: The files in the given folders that are no images.
+    """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         """Nothing is written yet."""
         if "://" in str(folder):
             raise InputError(f"The output must be a local or mounted folder, got {folder}.")
         self.folder = Path(folder).expanduser().resolve()
+        self.ledger = Ledger(self.folder)
+        self.failed: list[str] = []
+        self.skipped: list[str] = []
         self._own = [(self.folder / name).resolve() for name in (SUMMARY, *_FOLDERS)]
+        is_recorded = self.ledger.has_written(SUMMARY)
+        self._is_unrecorded = not is_recorded and _is_summary(self.folder / SUMMARY)
+        if self._is_unrecorded:
+            return
         taken = [path for path in self._own if path.is_file() or any(path.glob("*"))]
-        if taken and not self._is_earlier_output():
+        if taken and not is_recorded:
             raise InputError(
                 f"{taken[0]} holds something else than predictions. Use another --output."
             )
+        self.ledger.check(SUMMARY)
 
     def holds(self, file: Path) -> bool:
         """Whether a file lies where results go."""
-        return any(map(file.resolve().is_relative_to, self._own))
+        return any(map(Path(os.path.realpath(file)).is_relative_to, self._own))
 
     def begin(self, inputs: Iterable[Path]) -> None:
-        """Refuses inputs that a result could replace, and marks the folder."""
+        """Refuses inputs that a result could replace, and sets an unrecorded summary aside."""
         for file in filter(self.holds, inputs):
             raise InputError(f"The input {file} lies where results go. Use another --output.")
-        if not self._is_earlier_output():
-            self.summarise({})
-
-    def path(self, kind: str, name: str, suffix: str) -> Path:
-        """Where a result goes. Its folder exists."""
-        path = self.folder / kind / f"{name}{suffix}"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True)  # It may be a link to another file.
-        return path
+        if self._is_unrecorded:  # Nothing tells whether it was edited.
+            names = (self.folder / f"predictions.{number}.json" for number in itertools.count(1))
+            kept = (self.folder / SUMMARY).rename(next(n for n in names if not os.path.lexists(n)))
+            _log.info("The earlier %s is kept as %s", SUMMARY, kept)
+        if not os.path.lexists(self.folder / SUMMARY):
+            self.summarise({})  # Marks the folder as one of predictions.
 
     def summarise(self, content: dict[str, Any]) -> None:
         """Writes predictions.json, whole or not at all."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        draft = self.folder / f".{SUMMARY}.tmp"
-        draft.write_text(json.dumps({"info": _INFO, **content}) + "\n")
-        draft.replace(self.folder / SUMMARY)
+        summary = {"info": _INFO, **content, "failed": self.failed, "skipped": self.skipped}
+        self.ledger.write({SUMMARY: (json.dumps(summary) + "\n").encode()})
 
-    def _is_earlier_output(self) -> bool:
-        start = json.dumps({"info": _INFO})[:-1].encode()
-        if not (self.folder / SUMMARY).is_file():
-            return False
-        with (self.folder / SUMMARY).open("rb") as file:
-            return file.read(len(start)) == start
+
+def _is_summary(path: Path) -> bool:
+    start = json.dumps({"info": _INFO})[:-1].encode()
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
 
 
 def find_images(inputs: Sequence[Path], output: Output) -> dict[str, Path]:
     """Each given file and each image below a given folder, once, under a name of its own."""
     found: dict[Path, tuple[Path, str]] = {}
     for given in inputs:
-        files = (
-            [file for file in image_files(given) if not output.holds(file)]
-            if given.is_dir()
-            else [given]
-        )
-        if not files:
-            raise InputError(f"{given} holds no image.")
-        for file in files:
+        for file in _images_below(given, output) if given.is_dir() else [given]:
             inner = file.relative_to(given) if given.is_dir() else Path(file.name)
-            found.setdefault(file.absolute(), (file, str(inner).removesuffix(inner.suffix)))
+            place = Path(os.path.realpath(file.parent), file.name)
+            found.setdefault(place, (file, str(inner).removesuffix(inner.suffix)))
+    if output.skipped:
+        _log.info("Skipped %d non-image files, such as %s", len(output.skipped), output.skipped[0])
     names = distinct([stem for _, stem in found.values()])
     return dict(zip(names, (file for file, _ in found.values()), strict=True))
+
+
+def _images_below(folder: Path, output: Output) -> list[Path]:
+    """Notes all else in `output`."""
+    files = walk.scan(folder)
+    images = [file for file in files.images if not output.holds(file)]
+    if not images and not files.problems:
+        raise InputError(f"{folder} holds no image.")
+    output.failed += [text for text in files.problems.values() if text not in output.failed]
+    output.skipped += [str(file) for file in files.others if not output.holds(file)]
+    return images
 
 
 def distinct(names: Sequence[str]) -> list[str]:

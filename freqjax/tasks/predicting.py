@@ -14,10 +14,14 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 from freqjax.data.images import MAX_SIDE, load_image, to_8_bits
+from freqjax.data.walk import format_problem
 from freqjax.errors import InputError
 from freqjax.tasks.files import Output, find_images
+from freqjax.tasks.ledger import encode_picture
 
 File = str | os.PathLike[str]
+# A result's entry in the summary, its overlay, and its other files by relative path.
+Rendered = tuple[dict[str, Any], Image.Image, dict[str, bytes]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,10 +65,8 @@ class BasePredictor(abc.ABC):
         """Turns (*images, tag) into (tag, result), in the order that examples finish."""
 
     @abc.abstractmethod
-    def _save(
-        self, output: Output, name: str, item: Item, images: Sequence[np.ndarray], result: Any
-    ) -> tuple[dict[str, Any], Image.Image]:
-        """Writes any files of one result. Returns its entry in the summary, and its overlay."""
+    def _render(self, name: str, item: Item, images: Sequence[np.ndarray], result: Any) -> Rendered:
+        """What is written of one result."""
 
     @abc.abstractmethod
     def _summary(self, entries: list[dict[str, Any]]) -> dict[str, Any]:
@@ -74,33 +76,40 @@ class BasePredictor(abc.ABC):
         """Predicts files and folders into `output`, as `freqjax predict` does.
 
         Returns:
-            What is wrong with each file that could not be read. The others are predicted.
+            Why each input without a result has none: it cannot be read, or the result would
+            replace a file of the user's. The others are predicted.
         """
         given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         folder = Output(output)
         items = self._items([Path(path).expanduser() for path in given], folder)
         folder.begin(file for item in items.values() for file in item.files)
         entries: dict[str, dict[str, Any]] = {}
-        failed: list[str] = []
 
         def readable() -> Iterator[tuple[Any, ...]]:
             for name, item in tqdm.tqdm(items.items(), leave=False, disable=None):
                 try:
+                    for problem in filter(None, map(format_problem, item.files)):
+                        raise InputError(problem)
                     images = [self._pixels(file) for file in item.files]
                 except InputError as error:
-                    failed.append(str(error))
+                    folder.failed.append(str(error))
                 else:
                     yield *images, (name, images)
 
         try:
             for (name, images), result in self.stream(readable()):
-                entry, overlay = self._save(folder, name, items[name], images, result)
-                overlay.save(folder.path("overlays", name, ".jpg"), quality=90)
-                entries[name] = entry | {"overlay": f"overlays/{name}.jpg"}
+                try:
+                    entry, overlay, files = self._render(name, items[name], images, result)
+                    entry["overlay"] = f"overlays/{name}.jpg"
+                    files[entry["overlay"]] = encode_picture(overlay, "JPEG", quality=90)
+                    folder.ledger.write(files)
+                except InputError as error:
+                    folder.failed.append(str(error))
+                else:
+                    entries[name] = entry
         finally:  # What is done stays, also after Ctrl-C.
-            ordered = [entries[name] for name in items if name in entries]
-            folder.summarise(self._summary(ordered) | {"failed": failed})
-        return failed
+            folder.summarise(self._summary([entries[name] for name in items if name in entries]))
+        return folder.failed
 
     def _items(self, inputs: Sequence[Path], output: Output) -> dict[str, Item]:
         return {name: Item((file,)) for name, file in find_images(inputs, output).items()}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,12 @@ from typing import Any
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from freqjax import ops
 from freqjax.data.colour import normalise
 from freqjax.data.correspondence.augment import stretch
 from freqjax.data.correspondence.lists import read_csv
+from freqjax.data.correspondence.pair import outside
 from freqjax.data.geometry import Size
 from freqjax.errors import InputError
 from freqjax.models import ANCNet
@@ -22,7 +23,7 @@ from freqjax.ops.transfer import spread_matches
 from freqjax.tasks.batching import Inputs, Tag, run_batched
 from freqjax.tasks.correspondence import report
 from freqjax.tasks.files import Output, distinct
-from freqjax.tasks.predicting import BasePredictor, Item, is_single
+from freqjax.tasks.predicting import BasePredictor, Item, Rendered, is_single
 
 _GRID = 5
 _POINTS_AT_ONCE = 64  # Points go through in chunks of one shape, so their number compiles nothing.
@@ -125,18 +126,25 @@ class Predictor(BasePredictor):
         names = distinct(["--".join(file.stem[:100] for file in item.files) for item in items])
         return dict(zip(names, items, strict=True))
 
-    def _save(
-        self, output: Output, name: str, item: Item, images: Sequence[np.ndarray], result: Matches
-    ) -> tuple[dict[str, Any], Image.Image]:
+    def _render(
+        self, name: str, item: Item, images: Sequence[np.ndarray], result: Matches
+    ) -> Rendered:
         """A pair that comes without points gets a grid of them."""
         flow, confidence = result.flow()
-        np.savez(output.path("flows", name, ".npz"), flow=flow, confidence=confidence)
+        archive = io.BytesIO()
+        np.savez(archive, flow=flow, confidence=confidence)
         points = item.points
         if points is None or not len(points):
             points = (
                 (np.indices((_GRID, _GRID)).reshape(2, -1).T + 0.5)
                 / _GRID
                 * result.target_size[::-1]
+            )
+        height, width = result.target_size
+        for point in points[outside(points, height, width)]:
+            raise InputError(
+                f"The point {point.tolist()} lies outside the {width}x{height} {item.files[1]}; "
+                "give (x, y) in the upright image's pixels"
             )
         moved, confidence = result.transfer(points)
         entry = {
@@ -146,7 +154,8 @@ class Predictor(BasePredictor):
             "confidence": confidence.tolist(),
             "flow": f"flows/{name}.npz",
         }
-        return entry, report.match_lines(images, (moved, points), 512)
+        overlay = report.match_lines(images, (moved, points), 512)
+        return entry, overlay, {entry["flow"]: archive.getvalue()}
 
     def _summary(self, entries: list[dict[str, Any]]) -> dict[str, Any]:
         return {"pairs": entries}

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
-from PIL import Image
 
 from freqjax.data.colour import normalise
 from freqjax.data.geometry import Size, pad_to, resized_crop, scaled_size
@@ -20,10 +19,9 @@ from freqjax.ops.dct import unfold_zigzag
 from freqjax.ops.paste import paste_window
 from freqjax.tasks import display
 from freqjax.tasks.batching import Inputs, Tag, run_batched
-from freqjax.tasks.files import Output
 from freqjax.tasks.instance import report
 from freqjax.tasks.instance.instances import Instances
-from freqjax.tasks.predicting import BasePredictor, Item, is_single
+from freqjax.tasks.predicting import BasePredictor, Item, Rendered, is_single
 
 _log = logging.getLogger(__name__)
 
@@ -32,6 +30,12 @@ def sides_for_inference(config: ConfigDict) -> tuple[int, int]:
     """The short side that images are scaled to, and the limit on the long one."""
     short = config.eval.short_side or max(config.augment.short_sides)
     return short, config.eval.long_side or config.augment.long_side
+
+
+def canvas_for(scaled: Sequence[int], sides: tuple[int, int]) -> Size:
+    """The square, wide or tall canvas of an image that is scaled to these `sides`."""
+    short, long = padded_size(sorted(sides))
+    return (short if scaled[0] <= short else long), (short if scaled[1] <= short else long)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -76,9 +80,9 @@ class Predictor(BasePredictor):
         ):
             yield tag, self._paste(*outputs, *sizes)
 
-    def _save(
-        self, output: Output, name: str, item: Item, images: Sequence[np.ndarray], result: Instances
-    ) -> tuple[dict[str, Any], Image.Image]:
+    def _render(
+        self, name: str, item: Item, images: Sequence[np.ndarray], result: Instances
+    ) -> Rendered:
         height, width = result.image_size
         results = report.as_results(result, 0, self.category_ids)
         side = min(max(height, width), display.OVERLAY_SIDE)
@@ -90,7 +94,7 @@ class Predictor(BasePredictor):
             "results": results,
         }
         categories = dict(zip(self.category_ids, self.class_names, strict=True))
-        return entry, report.overlay(images[0], results, categories, side)
+        return entry, report.overlay(images[0], results, categories, side), {}
 
     def _summary(self, entries: list[dict[str, Any]]) -> dict[str, Any]:
         """A COCO annotation file whose annotations also have scores."""
@@ -112,8 +116,7 @@ class Predictor(BasePredictor):
         """Scales an image onto one of three canvases: square, wide or tall."""
         size = image.shape[0], image.shape[1]
         scaled = scaled_size(size, (self.long_side, self.short_side), 1)
-        short, long = padded_size(sorted((self.short_side, self.long_side)))
-        canvas = (short if scaled[0] <= short else long), (short if scaled[1] <= short else long)
+        canvas = canvas_for(scaled, (self.short_side, self.long_side))
         pixels = pad_to(resized_crop(image, scaled, (0, 0), scaled), canvas)
         return (pixels, np.array(scaled, np.int32)), (tag, size, scaled)
 

@@ -6,14 +6,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from PIL import Image
 
 from freqjax.data.colour import normalise
 from freqjax.data.images import encode_mask
 from freqjax.models import Segmenter
 from freqjax.tasks.batching import Inputs, Tag, run_batched
-from freqjax.tasks.files import Output
-from freqjax.tasks.predicting import BasePredictor, Item, is_single
+from freqjax.tasks.predicting import BasePredictor, Item, Rendered, is_single
 from freqjax.tasks.semantic import report
 from freqjax.tasks.semantic.stitching import Stitcher
 from freqjax.tasks.semantic.views import Protocol, tiles_by_height
@@ -55,17 +53,12 @@ class Predictor(BasePredictor):
             for index, pixels, extent in tiles_by_height(views, image):
                 yield (pixels, np.array(extent, np.int32)), (tag, stitcher, index)
 
-    def _save(
-        self,
-        output: Output,
-        name: str,
-        item: Item,
-        images: Sequence[np.ndarray],
-        result: np.ndarray,
-    ) -> tuple[dict[str, Any], Image.Image]:
-        output.path("masks", name, ".png").write_bytes(encode_mask(result))
+    def _render(
+        self, name: str, item: Item, images: Sequence[np.ndarray], result: np.ndarray
+    ) -> Rendered:
         entry = {"file_name": str(item.files[0]), "mask": f"masks/{name}.png"}
-        return entry, report.overlay(images[0], result, self.class_names)
+        overlay = report.overlay(images[0], result, self.class_names)
+        return entry, overlay, {entry["mask"]: encode_mask(result)}
 
     def _summary(self, entries: list[dict[str, Any]]) -> dict[str, Any]:
         return {"class_names": self.class_names, "images": entries}
