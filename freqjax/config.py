@@ -1,15 +1,17 @@
 """Experiment configs: defaults, files, command-line overrides and their checks."""
 
+import itertools
+import re
 import runpy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from freqjax import engine, tasks
-from freqjax.errors import InputError, check_choice, suggestion
+from freqjax import engine, tasks, unused
+from freqjax.errors import InputError, check_choice, refuse, suggestion
 from freqjax.settings import Schema, choice
 
 
@@ -26,8 +28,7 @@ def make_config(
     schema = _schema(flat.get("task"))
     overrides = overrides or {}
     for key in [*flat, *overrides]:
-        if key not in schema:
-            raise InputError(f"There is no config key {key}.{_suggest_key(key, schema)}")
+        _check_key(key, schema)
     flat |= {key: schema[key].parse(text) for key, text in overrides.items()}
     checked = {key: rule.check(key, flat.get(key, rule.default)) for key, rule in schema.items()}
     return ConfigDict(traverse_util.unflatten_dict(checked, sep="."), type_safe=False).lock()
@@ -39,8 +40,14 @@ def flatten(values: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
     return traverse_util.flatten_dict(nested, sep=".")
 
 
-def read_config(name: str, overrides: Mapping[str, str] | None = None) -> ConfigDict:
-    """Runs `get_config()` of a Python file, given by its path or by a shipped config's name."""
+def read_config(
+    name: str, overrides: Mapping[str, str] | None = None, *, allow_unused: bool = False
+) -> ConfigDict:
+    """Runs `get_config()` of a Python file, given by its path or by a shipped config's name.
+
+    Unless it is to `allow_unused` keys, it refuses an override that has no effect, and a key that
+    the file itself spells out but that has none either with or without the overrides.
+    """
     shipped = shipped_configs()
     path = Path(name) if Path(name).is_file() else shipped.get(name)
     if path is None:
@@ -55,7 +62,46 @@ def read_config(name: str, overrides: Mapping[str, str] | None = None) -> Config
         raise InputError(f"{path}: {type(error).__name__}: {error}") from error
     if not isinstance(values, ConfigDict | Mapping):
         raise InputError(f"{path} must define get_config(), returning a config.")
-    return make_config(values, overrides)
+    config = make_config(values, overrides)
+    if not allow_unused:
+        keys = list(overrides or {})
+        if "model.head" in keys and "model.fusion" in keys:
+            keys.remove("model.fusion")  # Turning off the file's FreqFusion suits any new head.
+        refuse_unused(config, [*keys, *_unused_in_file(path, values)], "train")
+    return config
+
+
+def refuse_unused(
+    config: ConfigDict, keys: Iterable[str], command: str, stored: Mapping[str, Any] | None = None
+) -> None:
+    """Refuses those `keys` that nothing reads, unless they have their default or `stored` value."""
+    values, schema = flatten(config) | {"command": command}, _schema(config.task)
+    before = flatten(make_config(stored)) if stored else {}
+    problems = [
+        unused.explain(key, rule, values)
+        for key in dict.fromkeys(keys)
+        if values[key] not in (schema[key].default, before.get(key))
+        for rule in itertools.islice(unused.rules_against(key, values), 1)
+    ]
+    refuse("Remove these keys, or change what leaves them unused:", problems)
+
+
+def is_flag(key: str) -> bool:
+    """Whether a key of any task is True or False."""
+    schema = {name: rule for task in tasks.TASKS for name, rule in _schema(task).items()}
+    _check_key(key, schema)
+    return isinstance(schema[key].default, bool)
+
+
+def inherit_crowds(config: ConfigDict, stored: Mapping[str, Any], before: dict[str, Any]) -> None:
+    """A resumed run reads crowds as it began to. One that predates `data.crowds` kept them all.
+
+    Updates `config`, and `before`, which is the `stored` config by dotted key.
+    """
+    if config.task == stored["task"] == "instance":
+        before["data.crowds"] = stored["data"].get("crowds", "keep")
+        if config.data.crowds == "auto":
+            config.data.crowds = before["data.crowds"]
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -68,6 +114,26 @@ def shipped_configs() -> dict[str, Path]:
 def _schema(task: Any) -> Schema:
     check_choice("The config's task", task, tasks.TASKS)
     return {"task": choice(task), **engine.SCHEMA, **tasks.TASKS[task].SCHEMA}
+
+
+def _unused_in_file(path: Path, content: Any) -> list[str]:
+    """Keys that the file only inherits, from a recipe or another config, do not count."""
+    given = flatten(content)
+    defaults = {key: rule.default for key, rule in _schema(given["task"]).items()}
+    values = defaults | {k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
+    code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", path.read_text(errors="replace"))
+    words = set(re.findall(r"\w+", code))
+    return [
+        key
+        for key in given
+        if key.split(".")[-1] in words
+        and any(not rule.spare for rule in unused.rules_against(key, values | {"command": "train"}))
+    ]
+
+
+def _check_key(key: str, schema: Schema) -> None:
+    if key not in schema:
+        raise InputError(f"There is no config key {key}.{_suggest_key(key, schema)}")
 
 
 def _suggest_key(key: str, schema: Schema) -> str:

@@ -12,7 +12,7 @@ import jax
 from ml_collections import ConfigDict
 
 from freqjax import engine, exports, hosts, weights
-from freqjax.config import flatten, make_config
+from freqjax.config import flatten, inherit_crowds, make_config, refuse_unused
 from freqjax.data import digests
 from freqjax.data.images import FULL_RANGE, measure_range
 from freqjax.engine.placement import fingerprint, place
@@ -171,6 +171,7 @@ def _check_same_experiment(
     before = flatten(make_config(earlier.config))
     before["data.intensity_range"] = before["data.intensity_range"] or FULL_RANGE
     config.data.intensity_range = config.data.intensity_range or before["data.intensity_range"]
+    inherit_crowds(config, earlier.config, before)
     now = flatten(config)
     changes = [
         f"  {key}: {before.get(key)!r} there, {value!r} now"
@@ -213,6 +214,7 @@ def open_run(
 
     def build(record: engine.Info | exports.Record) -> tuple[BaseTask, Any]:
         config = make_config(record.config, overrides)
+        refuse_unused(config, overrides or {}, "eval", stored=record.config)
         history = History.read(record.facts, record.config)
         task = TASKS[config.task].restore(config, record.class_names, record.facts, history)
         return task, engine.with_shardings(jax.eval_shape(task.init, jax.random.key(0)), mesh)

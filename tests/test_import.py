@@ -11,7 +11,7 @@ import safetensors.numpy
 import freqjax
 from freqjax import imports, weights
 from freqjax.cli import main
-from freqjax.config import read_config
+from freqjax.config import make_config, read_config
 from freqjax.data.colour import normalise
 from freqjax.models import DINOv2, ResNet
 from freqjax.tasks import TASKS
@@ -135,7 +135,7 @@ def test_mscan_loads_as_a_backbone_alone(tmp_path):
 
 def test_mmdetections_names_fill_a_mask_rcnn(tmp_path):
     """The neck's and the backbone's are ours already. Each array holds its own number."""
-    config = read_config("freqfusion_mask_rcnn_r50_coco", overrides("dct_mask.pkl"))
+    config = make_config(read_config("freqfusion_mask_rcnn_r50_coco"), overrides("dct_mask.pkl"))
     shapes = jax.eval_shape(TASKS["instance"].without_data(config).init, jax.random.key(0))
     theirs = {
         "rpn.conv": "rpn_head.rpn_conv",

@@ -97,6 +97,9 @@ def test_each_paper_config_takes_a_step_at_reduced_size(name, tmp_path, request)
     keys |= {"model.backbone.weights": "", "train.steps": 1, "train.batch_size": 4}
     if config.model.backbone.get("name", "resnet") == "resnet":
         keys["model.backbone.width"] = 8
+    if config.task == "instance" and config.model.mask.head == "grid":
+        for unread in ("hidden_features", "size", "num_coefficients"):
+            del keys[f"model.mask.{unread}"]
     flags = [f"--config.{key}={value}" for key, value in keys.items()]
     assert main(["train", f"--config={name}", f"--workdir={tmp_path / 'run'}", *flags]) == 0
     record = json.loads((tmp_path / "run/metrics.jsonl").read_text().splitlines()[0])

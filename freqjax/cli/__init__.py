@@ -24,11 +24,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    rest, overrides = _take_overrides(sys.argv[1:] if arguments is None else arguments)
+    process.set_up()
+    try:
+        rest, overrides = _take_overrides(sys.argv[1:] if arguments is None else arguments)
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
     options = parser.parse_args(rest)
     if getattr(options, "data", None):  # In every command, --data is short for this key.
         overrides["data.path"] = options.data
-    process.set_up()
     status = 1
     try:
         options.run(options, overrides)
@@ -55,7 +59,16 @@ def _take_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]
             rest.append(argument)
             continue
         key, equals, value = argument.removeprefix(_OVERRIDE).partition("=")
-        if not equals:
-            value = queue.pop(0) if queue and not queue[0].startswith("--") else "True"
-        overrides[key] = value
+        overrides[key] = value if equals else _take_value(key, queue)
     return rest, overrides
+
+
+def _take_value(key: str, queue: list[str]) -> str:
+    """A flag takes the next word only if that is true or false. Any other key needs it."""
+    from freqjax.config import is_flag
+
+    if is_flag(key):
+        return queue.pop(0) if queue and queue[0].lower() in ("true", "false") else "True"
+    if not queue or queue[0].startswith("--"):
+        raise InputError(f"{_OVERRIDE}{key} needs a value, as in {_OVERRIDE}{key}=VALUE.")
+    return queue.pop(0)

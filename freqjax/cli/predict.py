@@ -23,9 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Predicts."""
     from freqjax import runs
+    from freqjax.config import refuse_unused
 
     process.cache_compilations(options.compilation_cache)
     opened = runs.open_run(options.workdir, options.step, overrides)
+    refuse_unused(opened.task.config, overrides, "predict")
     failed = opened.task.predictor(opened.variables, opened.mesh).write(
         options.inputs, options.output
     )

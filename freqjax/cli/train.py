@@ -30,7 +30,7 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Trains."""
     import jax
 
-    from freqjax import dry_run, hosts, runs
+    from freqjax import dry_run, engine, hosts, runs
     from freqjax.config import read_config
 
     if options.dry_run:
@@ -44,8 +44,10 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
         raise InputError("--platform and --devices go with --dry_run. Training uses every device.")
     cluster.join(options)
     process.cache_compilations(options.compilation_cache)
-    config, workdir = read_config(options.config, overrides), options.workdir
+    config, workdir = read_config(options.config, overrides, allow_unused=True), options.workdir
     if not workdir:
         workdir = hosts.by_first(lambda: runs.default_workdir(options.config, config.data.path))
         print(f"The work directory is {workdir}")
+    if not hosts.by_first(engine.Checkpoints(workdir).steps):
+        read_config(options.config, overrides)  # Only a new run is refused for unused keys.
     runs.train(config, workdir)

@@ -1,5 +1,6 @@
 """The TFDS builder for a COCO annotation file and its images."""
 
+import collections
 import dataclasses
 import io
 import json
@@ -14,6 +15,7 @@ from freqjax.data import digests
 from freqjax.data.cache import Builder, in_threads
 from freqjax.data.geometry import Size
 from freqjax.data.images import Facts, read_image
+from freqjax.data.instance.crowds import is_true_crowd
 from freqjax.data.instance.listing import Listing
 from freqjax.data.instance.masks import parse_mask, rle_area
 from freqjax.errors import InputError, refuse
@@ -32,6 +34,7 @@ class _Image:
     problems: list[str] = dataclasses.field(default_factory=list)
     empty: list[str] = dataclasses.field(default_factory=list)
     misboxed: list[str] = dataclasses.field(default_factory=list)
+    marked: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
     @property
     def size(self) -> Size:
@@ -44,15 +47,24 @@ class CocoInstances(Builder):
     A record has the image's bytes, its annotations for scoring as JSON, and for training each
     object's category (a position in the listing), frame and bit-packed mask. The metadata has
     each image's facts ("images"), number of "objects" to train on and "label_digests", and each
-    category's "counts". It names the doubtful annotations under "empty" and "misboxed".
+    category's "counts". It names the doubtful annotations under "empty" and "misboxed", and counts
+    those with `iscrowd` set as "crowds" or, if they are read as objects, as "uncrowded".
     """
 
     VERSION = tfds.core.Version("2.0.0")
 
     def __init__(
-        self, *, source: Path, listing: Listing, files: Sequence[Path], side: int, **options: Any
+        self,
+        *,
+        source: Path,
+        listing: Listing,
+        files: Sequence[Path],
+        side: int,
+        crowds: str,
+        **options: Any,
     ) -> None:
-        """`files` are the listing's images, and `side` is that of the stored masks."""
+        """`files` are the listing's images, `side` that of the masks, `crowds` the policy."""
+        self._crowds = crowds
         self._source, self._listing, self._files, self._side = source, listing, files, side
         self._positions = {key: index for index, key in enumerate(listing.categories)}
         super().__init__(**options)
@@ -73,8 +85,10 @@ class CocoInstances(Builder):
         kinds = ("images", "objects", "label_digests", "empty", "misboxed")
         notes: dict[str, list[Any]] = {kind: [] for kind in kinds}
         problems, counts = list(self._listing.problems), [0] * len(self._positions)
+        marked = collections.Counter(crowds=0, uncrowded=0)
         for index, image in enumerate(in_threads(self._inspect, range(len(self._files)))):
             problems += image.problems
+            marked.update(image.marked)
             notes["images"].append(image.facts)
             notes["objects"].append(len(image.trained))
             notes["label_digests"].append(digests.of_value(sorted(map(ascii, image.annotations))))
@@ -85,7 +99,7 @@ class CocoInstances(Builder):
             if not problems:
                 yield index, self._record(image)
         refuse(f"{self._source} cannot be used as it is:", problems)
-        self.info.metadata.update(notes, counts=counts)
+        self.info.metadata.update(notes, counts=counts, **marked)
 
     def _record(self, image: _Image) -> dict[str, Any]:
         record = {"image": io.BytesIO(image.data), "annotations": json.dumps(image.annotations)}
@@ -121,7 +135,9 @@ class CocoInstances(Builder):
         visible = np.clip(frame, 0, image.size[::-1] * 2)
         sides = visible[2:] - visible[:2]
         bbox = _numbers(annotation, "bbox", np.concatenate([visible[:2], sides]))
-        is_crowd = bool(_numbers(annotation, "iscrowd", np.array(0)))
+        is_marked = bool(_numbers(annotation, "iscrowd", np.array(0)))
+        is_crowd = is_marked and is_true_crowd(annotation, self._crowds)
+        image.marked.update(crowds=is_crowd, uncrowded=is_marked and not is_crowd)
         if annotation["category_id"] not in self._positions:
             raise InputError(f"has the class {annotation['category_id']}; list it in classes.txt")
         category = self._positions[annotation["category_id"]]

@@ -20,6 +20,10 @@ from freqjax.data.instance.listing import Id, Listing, read_listing
 from freqjax.errors import InputError, refuse
 
 _log = logging.getLogger(__name__)
+_MARKED = {
+    "crowds": "are crowds, and are not trained on. data.crowds=objects reads them as objects",
+    "uncrowded": "are read as objects, like CVAT's brush masks. data.crowds=keep makes them crowds",
+}
 _DOUBTS = {
     "empty": "cover no pixel, so they are scored but not trained on",
     "misboxed": "have a bbox (x, y, width, height) that differs from their mask. Training takes "
@@ -64,13 +68,20 @@ class InstanceSplit:
         images: A table with each image's `height` and `width`, its number of `objects` to train
             on, and its `position` in the file.
         counts: The number of annotations of each category, by name.
+        crowds: The number of crowds in the file.
         intensity_range: That of its 16-bit images.
     """
 
     intensity_range: tuple[int, ...] = ()
 
     def __init__(
-        self, root: Path, source: Path, *, cache_dir: str = "", mask_size: int = 128
+        self,
+        root: Path,
+        source: Path,
+        *,
+        cache_dir: str = "",
+        mask_size: int = 128,
+        crowds: str = "auto",
     ) -> None:
         """Until `for_classes` is called, the classes are the file's own categories."""
         self.source = source
@@ -81,13 +92,18 @@ class InstanceSplit:
         self._ids = [entry["id"] for entry in listing.images]
         files = layout.find_images(root, self.source, self._names)
         builder = functools.partial(
-            CocoInstances, source=self.source, listing=listing, files=files, side=mask_size
+            CocoInstances,
+            source=self.source,
+            listing=listing,
+            files=files,
+            side=mask_size,
+            crowds=crowds,
         )
         self._records = cache.prepare(
             builder,
             origin=f"{self.source} with masks of side {mask_size}",
             files=[*listing.files, *files],
-            settings=(self._names, listing.categories, mask_size),
+            settings=(self._names, listing.categories, mask_size, crowds),
             cache_dir=cache_dir,
         )
         self.categories = listing.categories
@@ -99,6 +115,10 @@ class InstanceSplit:
         self.images = np.rec.fromarrays(
             columns, [(name, int) for name in ("height", "width", "objects", "position")]
         )
+        self.crowds = metadata["crowds"]
+        for kind, meaning in _MARKED.items():
+            if count := metadata[kind]:
+                _log.info("%s: %d annotations with iscrowd=1 %s", self.source, count, meaning)
         for kind, meaning in _DOUBTS.items():
             if names := self._records.metadata[kind]:
                 listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")

@@ -11,6 +11,7 @@ from PIL import Image
 
 from freqjax.data.images import load_image
 from freqjax.data.instance import layout
+from freqjax.data.instance.crowds import is_true_crowd
 from freqjax.data.instance.listing import Listing
 from freqjax.data.instance.masks import Polygons, Runs, parse_mask
 from freqjax.data.instance.split import read_source
@@ -34,7 +35,7 @@ def analyse_masks(config: ConfigDict, split: str, limit: int) -> Analysis:
     if not (source := found.find_training(split)):
         raise found.missing(split)
     lengths = sorted(n for n in {*_LENGTHS, config.model.mask.num_coefficients} if n <= side**2)
-    objects = list(_objects(root, source, read_source(root, source), limit))
+    objects = list(_objects(root, source, read_source(root, source), limit, config.data.crowds))
     if not objects:
         raise InputError(f"{source} has no object with a mask; check --data and --split.")
     scores = np.mean(
@@ -61,12 +62,14 @@ def analyse_masks(config: ConfigDict, split: str, limit: int) -> Analysis:
     )
 
 
-def _objects(root: Path, source: Path, listing: Listing, limit: int) -> Iterator[Polygons | Runs]:
+def _objects(
+    root: Path, source: Path, listing: Listing, limit: int, crowds: str
+) -> Iterator[Polygons | Runs]:
     entries = [
         (image, entry)
         for image in listing.images
         for entry in listing.annotations[image["id"]]
-        if entry.get("iscrowd") not in (1, "1")
+        if entry.get("iscrowd") not in (1, "1") or not is_true_crowd(entry, crowds)
     ]
     for index in display.spaced_indices(len(entries), limit):
         image, entry = entries[index]

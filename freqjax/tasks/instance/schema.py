@@ -1,5 +1,6 @@
 """The config keys of instance segmentation, which docs/config.md explains."""
 
+from freqjax.data.instance.crowds import POLICIES
 from freqjax.data.instance.listing import MAX_INSTANCES
 from freqjax.settings import Schema, choice, flag, number, pair, several, whole
 from freqjax.tasks.schema import COMMON, FREQFUSION, NUM_CLASSES, SIDE
@@ -13,6 +14,7 @@ SCHEMA: Schema = {
     "data.max_instances": whole(0, 0, MAX_INSTANCES),
     "data.mask_size": choice(128, 192, 256, 512),
     "data.keep_empty": flag(True),
+    "data.crowds": choice(*POLICIES),
     "augment.short_sides": several(range(640, 801, 32), SIDE),
     "augment.long_side": whole(1333, 1, 2**14),
     "augment.crop_size": pair((), SIDE, optional=True),
