@@ -69,6 +69,12 @@ def padded_images(size: tuple[int, ...], batch_size: int) -> dict[str, jax.Shape
     }
 
 
+def pad_images(images: jax.Array, size: tuple[int, ...]) -> jax.Array:
+    """Pads the bottom and right of [B, H, W, C] to at least `size`."""
+    below, beside = (max(side - own, 0) for side, own in zip(size, images.shape[1:3], strict=True))
+    return jnp.pad(images, [(0, 0), (0, below), (0, beside), (0, 0)])
+
+
 def automatic_dtype(platform: str) -> str:
     """What `model.dtype="auto"` means there."""
     return "float32" if platform == "cpu" else "bfloat16"

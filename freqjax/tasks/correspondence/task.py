@@ -216,14 +216,23 @@ class CorrespondenceTask(BaseTask):
         ], ()
 
     def program(self, variables: Variables, size: tuple[int, ...], batch_size: int) -> Program:
-        """By default at the size of inference."""
-        height, width = size or self.config.eval.size or self.config.augment.size
+        """At the size of inference."""
+        height, width = self.config.eval.size or self.config.augment.size
+        if size not in ((), (height, width)):
+            raise InputError(
+                f"predict stretches images to {(height, width)}, so a program of {size} would "
+                f"match them differently. Drop --size, or add --config.eval.size={size[0]},"
+                f"{size[1]}."
+            )
 
         def match(source: jax.Array, target: jax.Array) -> dict[str, jax.Array]:
             """`source` and `target` are RGB, stretched to this size.
 
             `volume` scores each source cell with each target cell. `flow` is the (dx, dy) from each
             target pixel to its match in the source, with its `confidence`.
+
+            Up to rounding, they are those of `freqjax predict` for two images of this very size.
+            It stretches any others with antialiasing, and gives the flow in their own pixels.
             """
             volume = forward(self._matcher(), variables, source, target)
             flow, confidence = ops.dense_flow(

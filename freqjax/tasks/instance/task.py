@@ -30,6 +30,7 @@ from freqjax.tasks.base import (
     Program,
     Variables,
     check_class_count,
+    pad_images,
     padded_images,
     stated,
 )
@@ -37,7 +38,7 @@ from freqjax.tasks.display import Legend
 from freqjax.tasks.history import NEW_MODEL, History
 from freqjax.tasks.instance import report, schema
 from freqjax.tasks.instance.network import make_detector
-from freqjax.tasks.instance.predictor import Predictor, forward, sides_for_inference
+from freqjax.tasks.instance.predictor import Predictor, canvas_for, forward, sides_for_inference
 from freqjax.tasks.splits import Splits
 
 _log = logging.getLogger(__name__)
@@ -91,7 +92,7 @@ class InstanceTask(BaseTask):
     @staticmethod
     def open_splits(options: ConfigDict, history: History) -> Splits[InstanceSplit]:
         """Images and their objects."""
-        read = functools.partial(InstanceSplit, mask_size=options.mask_size)
+        read = functools.partial(InstanceSplit, mask_size=options.mask_size, crowds=options.crowds)
         return Splits(options, find_layout, read, history)
 
     @classmethod
@@ -257,22 +258,39 @@ class InstanceTask(BaseTask):
 
     def program(self, variables: Variables, size: tuple[int, ...], batch_size: int) -> Program:
         """By default on the wide canvas of inference."""
+        short, long = sides = sides_for_inference(self.config)
+        wide = padded_size(sorted(sides))
+        size = size or wide
+        canvas = canvas_for(size, sides)
+        is_canvas = size in (wide, wide[::-1], (wide[0],) * 2)
+        if not is_canvas and (scaled := scaled_size(size, sides, 1)) != size:
+            raise InputError(
+                f"predict scales an image of {size} to {scaled}, so the program would find other "
+                f"objects. Use --size={scaled[0]},{scaled[1]}, or add "
+                f"--config.eval.short_side={min(size)} --config.eval.long_side={max(size)}."
+            )
 
         def detect(images: jax.Array, extents: jax.Array) -> dict[str, jax.Array]:
             """`images` are RGB, padded beyond each one's (height, width) in `extents`.
 
-            Scale them first as the config says. The `valid` detections come in order of score, with
-            `boxes` as (x0, y0, x1, y1) in those pixels. Stretch each of `masks` bilinearly over its
-            box, and cut it at 0.5.
+            The `valid` detections come in order of score, with `boxes` as (x0, y0, x1, y1) in those
+            pixels. Stretch each of `masks` bilinearly over its box, and cut it at 0.5.
+
+            Up to rounding, they are those of `freqjax predict` for an image that:
+
+            - just fits a short side of {short} and a long side of {long}. `predict` scales any
+              other to that first.
+            - is {least[0]} to {size[0]} high and {least[1]} to {size[1]} wide. `predict` pads any
+              other differently, and padding changes the result.
             """
-            found, masks = forward(self.model, variables, images, extents)
+            found, masks = forward(self.model, variables, pad_images(images, canvas), extents)
             if self.model.has_dct_head:
                 masks = ops.dct_decode(masks, size=self.model.mask_size)
             return found._asdict() | {"masks": masks}
 
-        return detect, padded_images(
-            size or padded_size(sorted(sides_for_inference(self.config))), batch_size
-        )
+        least = [wide[0] + 1 if side > wide[0] else 1 for side in canvas]
+        detect.__doc__ = str(detect.__doc__).format(short=short, long=long, least=least, size=size)
+        return detect, padded_images(size, batch_size)
 
     def data(self, name: str) -> InstanceSplit:
         """A split, prepared and checked against the classes."""
@@ -280,5 +298,6 @@ class InstanceTask(BaseTask):
         if not data.labelled.any():
             raise InputError(
                 f"{data.source} has no object with a mask, so {name!r} cannot be used."
+                + " If its crowds are single objects, set data.crowds=objects." * bool(data.crowds)
             )
         return data

@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 from PIL import Image
 
-from freqjax import hosts, losses, ops
+from freqjax import hosts, losses
 from freqjax.data import colour, pipeline
 from freqjax.data.semantic.augment import Augmentation
 from freqjax.data.semantic.layout import find_layout
@@ -27,7 +27,6 @@ from freqjax.tasks.base import (
     Program,
     Variables,
     check_class_count,
-    padded_images,
     stated,
 )
 from freqjax.tasks.display import Legend
@@ -35,6 +34,7 @@ from freqjax.tasks.history import NEW_MODEL, History
 from freqjax.tasks.semantic import report, schema
 from freqjax.tasks.semantic.network import check_grc_grid, make_segmenter
 from freqjax.tasks.semantic.predictor import Predictor, forward
+from freqjax.tasks.semantic.program import make_program
 from freqjax.tasks.semantic.views import Protocol
 from freqjax.tasks.splits import Splits
 
@@ -216,19 +216,10 @@ class SemanticTask(BaseTask):
         return panels, report.legend([e["labels"] for e in examples], self.class_names)
 
     def program(self, variables: Variables, size: tuple[int, ...], batch_size: int) -> Program:
-        """One window, by default of the training crop's size."""
-
-        def segment(images: jax.Array, extents: jax.Array) -> dict[str, jax.Array]:
-            """`images` are RGB, padded beyond each one's (height, width) in `extents`.
-
-            `logits` are at the head's stride, and `labels` at each pixel. Any resizing, sliding or
-            mirroring that the config's `eval` keys ask for is left to the caller.
-            """
-            logits = forward(self.model, variables, images, extents)
-            return {"logits": logits, "labels": ops.resize(logits, images.shape[1:3]).argmax(-1)}
-
-        return segment, padded_images(
-            size or self._protocol.window or self.config.augment.crop_size, batch_size
+        """By default of one window's size, or else of the training crop's."""
+        network = functools.partial(forward, self.model, variables)
+        return make_program(
+            network, self._protocol, self.config.augment.crop_size, size, batch_size
         )
 
     def data(self, name: str) -> SemanticSplit:
