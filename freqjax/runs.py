@@ -14,13 +14,14 @@ from ml_collections import ConfigDict
 from freqjax import engine, exports, hosts, weights
 from freqjax.config import flatten, inherit_crowds, make_config, refuse_unused
 from freqjax.data import digests
-from freqjax.data.images import FULL_RANGE, measure_range
+from freqjax.data.intensity import FULL_RANGE
 from freqjax.engine.placement import fingerprint, place
 from freqjax.errors import InputError
 from freqjax.tasks import TASKS
 from freqjax.tasks.base import BaseTask, Variables
 from freqjax.tasks.finetuning import EarlierRun, check_backbone
 from freqjax.tasks.history import NEW_MODEL, History
+from freqjax.tasks.intensity import check_split, settle_range
 from freqjax.tasks.splits import data_exists, data_root
 
 _log = logging.getLogger(__name__)
@@ -29,6 +30,8 @@ _LOCAL = ("data.cache_dir", "data.path")  # Keys that may differ between hosts.
 _ADJUSTABLE = (
     *_LOCAL,
     "data.allow_changes",
+    "data.check_intensity",
+    "data.ignore_class",
     "eval.batch_size",
     "model.backbone.remat",
     "train.profile_steps",
@@ -124,10 +127,7 @@ def prepare_task(config: ConfigDict, history: History = NEW_MODEL) -> BaseTask:
     An unset `data.intensity_range` is measured on the data.
     """
     task = TASKS[config.task].for_training(config, history)
-    if not config.data.intensity_range:
-        config.data.intensity_range = measure_range(task.data(config.data.train_split).facts)
-    if config.data.intensity_range != FULL_RANGE:
-        _log.info("16-bit images are scaled from %d to %d", *config.data.intensity_range)
+    settle_range(task)
     return task
 
 
@@ -197,6 +197,7 @@ class Run:
         """The `named` split, or by default the one that the run validates on."""
         if not (split := named or self.task.config.data.val_split):
             raise InputError("This run has no validation split. Name one with --split.")
+        hosts.first_then_rest(lambda: check_split(self.task, split))
         return split
 
 

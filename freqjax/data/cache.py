@@ -5,16 +5,16 @@ found again wherever the data is moved. PLACE is a digest of where the data was,
 copies a new one replaces.
 """
 
+import collections
 import contextlib
 import dataclasses
 import fcntl
 import io
-import itertools
 import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -29,8 +29,8 @@ from freqjax.errors import InputError
 
 SPLIT = "examples"  # Each of the user's splits is a data set of its own, with this one TFDS split.
 
-_LAYOUT = 3  # Raise it when a builder stores something else, so that copies are built again.
-_READ_AHEAD = 32
+_LAYOUT = 4  # Raise it when a builder stores something else, so that copies are built again.
+_THREADS, _READ_AHEAD = 8, 12  # `decoding.room_to_decode` lets fewer work on large images.
 _log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
@@ -60,10 +60,14 @@ class Builder(ShardBasedBuilder):
 
 def in_threads(function: Callable[[Item], Result], images: Sequence[Item]) -> Iterator[Result]:
     """`map` with a progress bar, which holds only a few results at a time."""
-    remaining = iter(tqdm.tqdm(images, unit=" images", leave=False, disable=None))
-    with ThreadPoolExecutor(8) as pool:
-        while chunk := list(itertools.islice(remaining, _READ_AHEAD)):
-            yield from pool.map(function, chunk)
+    pending: collections.deque[Future[Result]] = collections.deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for image in tqdm.tqdm(images, unit=" images", leave=False, disable=None):
+            if len(pending) == _READ_AHEAD:
+                yield pending.popleft().result()
+            pending.append(pool.submit(function, image))
+        while pending:
+            yield pending.popleft().result()
 
 
 @dataclasses.dataclass

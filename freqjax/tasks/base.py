@@ -219,6 +219,10 @@ class BaseTask(abc.ABC):
     def class_counts(self) -> tuple[str, dict[str, int]]:
         """What is counted, and how much of it each class has in the training data."""
 
+    def class_remarks(self) -> dict[str, str]:
+        """What else to say of some rows of `class_counts`."""
+        return {}
+
     @abc.abstractmethod
     def draw_examples(
         self, examples: Sequence[dict[str, Any]]

@@ -13,7 +13,8 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 from PIL import Image
 
-from freqjax.data.images import MAX_SIDE, load_image, to_8_bits
+from freqjax.data.images import load_image, scale_image
+from freqjax.data.raster import MAX_SIDE
 from freqjax.data.walk import format_problem
 from freqjax.errors import InputError
 from freqjax.tasks.files import Output, find_images
@@ -116,9 +117,9 @@ class BasePredictor(abc.ABC):
 
     def _pixels(self, image: Any) -> np.ndarray:
         """A file or an RGB array as uint8. 16 bits are scaled as they were in training."""
-        intensity_range = self.config.data.intensity_range
+        intensity_range, check = self.config.data.intensity_range, self.config.data.check_intensity
         if isinstance(image, str | os.PathLike):
-            return load_image(Path(image).expanduser(), intensity_range)
+            return load_image(Path(image).expanduser(), intensity_range, check=check)
         image = np.asarray(image)
         is_rgb = image.dtype in (np.uint8, np.uint16) and image.shape[2:] == (3,)
         if not is_rgb or not 0 < min(image.shape) <= max(image.shape) <= MAX_SIDE:
@@ -126,7 +127,10 @@ class BasePredictor(abc.ABC):
                 f"An image must be RGB uint8 or uint16 [H, W, 3], up to {MAX_SIDE} a side; got "
                 f"{image.dtype}{list(image.shape)}."
             )
-        return to_8_bits(image, intensity_range)
+        try:
+            return scale_image(image, intensity_range, check=check)
+        except InputError as error:
+            raise InputError(f"An image {error}.") from error
 
     def _in_order(self, *images: Sequence[Any]) -> list[Any]:
         count = len(images[0])

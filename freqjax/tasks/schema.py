@@ -19,6 +19,7 @@ COMMON: Schema = {
         lambda ends: _LEVELS.accepts(ends) and sorted(set(ends)) == list(ends),
         "() or a rising pair from 0 to 65535",
     ),
+    "data.check_intensity": flag(True),
     "model.dtype": choice("auto", "float32", "bfloat16"),
     "model.backbone.weights": text(),
     "model.backbone.depth": choice(50, 18, 34, 101),

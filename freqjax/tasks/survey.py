@@ -32,10 +32,11 @@ def describe(task: BaseTask) -> str:
     unit, counts = task.class_counts()
     width, total = max(map(len, ["class", *counts])), max(sum(counts.values()), 1)
     lines += ["", f"{'class':{width}}{unit:>14}{'share':>9}"]
+    remarks = {name: "never occurs" for name, count in counts.items() if not count}
+    remarks |= task.class_remarks()
     for name, count in counts.items():
-        lines.append(
-            f"{name:{width}}{count:14,}{count / total:9.2%}" + "  never occurs" * (not count)
-        )
+        row = f"{name:{width}}{count:14,}{count / total:9.2%}  {remarks.get(name, '')}"
+        lines.append(row.rstrip())
     return "\n".join(lines)
 
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from freqjax import runs
-from freqjax.data.images import Facts, measure_range, to_8_bits
 from freqjax.data.instance.masks import decode_rle
+from freqjax.data.intensity import measure_range, to_8_bits
 from tests import coco, folders, pairs
 from tests.reopen import reopened
 
@@ -144,7 +144,7 @@ def test_12_bit_images_equal_their_8_bit_form(tmp_path, helper):
 @given(st.integers(0, 2**16 - 2), st.integers(128, 2**16 - 1))
 def test_a_measured_range_uses_much_of_the_eight_bits(low, width):
     levels = np.array([low, min(low + width, 2**16 - 1)], np.uint16)
-    darkest, brightest = to_8_bits(levels, measure_range([Facts(1, 1), Facts(1, 1, tuple(levels))]))
+    darkest, brightest = to_8_bits(levels, measure_range([(), tuple(levels)]))
     assert int(brightest) - int(darkest) >= 63
 
 

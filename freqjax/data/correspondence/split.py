@@ -152,6 +152,12 @@ class PairSplit:
         files = {file for pair in self.pairs for file in (pair.source, pair.target)}
         return [Facts(*self._facts[file][0]) for file in sorted(files)]
 
+    @property
+    def image_files(self) -> list[str]:
+        """What to call each image of `facts` in a message."""
+        files = {file for pair in self.pairs for file in (pair.source, pair.target)}
+        return [str(file) for file in sorted(files)]
+
     def identities(self, pair: Pair) -> set[str]:
         """What identifies a pair's images anywhere: digests of pixels and bytes, and VOC ids."""
         files = pair.source, pair.target

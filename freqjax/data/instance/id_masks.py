@@ -1,5 +1,8 @@
 """PASCAL VOC's and Cityscapes' masks of instance numbers, as COCO listings."""
 
+import contextlib
+import functools
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,16 +10,19 @@ from typing import Any
 import numpy as np
 import scipy.ndimage
 
-from freqjax.data import published
-from freqjax.data.images import check_header, decode_mask
+from freqjax.data import palettes, published
+from freqjax.data.decoding import decode_samples, room_to_decode
 from freqjax.data.instance.listing import Id, Listing
 from freqjax.data.instance.masks import encode_window
-from freqjax.data.semantic.classes import read_classes
+from freqjax.data.labels import count_values, labels_by_colour, labels_of
+from freqjax.data.raster import Raster
+from freqjax.data.semantic.classes import read_classes, table_files
+from freqjax.data.softness import SOFT, examine_greys
 from freqjax.errors import InputError
 
 Entry = dict[str, Any]
 
-_VOC_BORDER = 255
+_VOC_BORDER, _VOC_BORDER_COLOUR = 255, (224, 224, 192)
 _FIRST_THING, _PER_CLASS = 24, 1000  # Cityscapes numbers an instance as 1000 * class + n.
 
 
@@ -27,7 +33,7 @@ class _OnDemand(Mapping[Id, list[Entry]]):
         self._read, self._masks = read, dict[Id, Sequence[Path]](enumerate(masks, start=1))
 
     def __getitem__(self, key: Id) -> list[Entry]:
-        return self._read(*map(_load, self._masks[key]))
+        return self._read(*self._masks[key])
 
     def __iter__(self) -> Iterator[Id]:
         return iter(self._masks)
@@ -36,15 +42,67 @@ class _OnDemand(Mapping[Id, list[Entry]]):
         return len(self._masks)
 
 
-def _load(path: Path) -> np.ndarray:
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Raster]:
+    """A mask's samples. Any error within names the file."""
     try:
         data = path.read_bytes()
-        check_header(data)
-        return decode_mask(data)
+        with room_to_decode(data):
+            yield decode_samples(data)
     except InputError as error:
         raise InputError(f"{path} {error}") from error
-    except (OSError, SyntaxError) as error:
+    except OSError as error:
         raise InputError(f"{path} is missing or damaged ({error}); restore it") from error
+
+
+def _sharp_labels(mask: Raster) -> np.ndarray:
+    labels = labels_of(mask)
+    greys = examine_greys(labels, mask.palette)
+    if greys.soft and not greys.classes:
+        raise InputError(SOFT)
+    return labels
+
+
+def _load_numbers(path: Path) -> np.ndarray:
+    with _opened(path) as mask:
+        return _sharp_labels(mask)
+
+
+def _entries(path: Path, labels: np.ndarray, mask: Raster) -> dict[palettes.Entry, str]:
+    values = np.flatnonzero(count_values(labels)).tolist()
+    return dict.fromkeys(palettes.entries_of(values, mask.palette), str(path))
+
+
+class _ClassMasks:
+    """Reads VOC's class masks: by the `colours` of a table, or else by indices that must agree."""
+
+    def __init__(self, colours: Sequence[tuple[int, ...]]) -> None:
+        self._colours, self._lock = colours, threading.Lock()
+        self._entries_in = functools.cache(self._survey)
+
+    def load(self, path: Path) -> np.ndarray:
+        with _opened(path) as mask:
+            if self._colours and (mask.palette is not None or mask.values.shape[2] > 2):
+                border = [_VOC_BORDER_COLOUR] * (_VOC_BORDER_COLOUR not in self._colours)
+                labels = labels_by_colour(mask, [*self._colours, *border])
+                return np.where(labels == len(self._colours), _VOC_BORDER, labels)
+            labels = _sharp_labels(mask)
+        if mask.palette is not None and not self._colours:
+            with self._lock:
+                known = self._entries_in(path.parent)
+            if clash := palettes.disagreement(_entries(path, labels, mask), known):
+                raise InputError(clash)
+        return labels
+
+    @staticmethod
+    def _survey(folder: Path) -> dict[palettes.Entry, str]:
+        """The folder holds the masks of every split."""
+        known: dict[palettes.Entry, str] = {}
+        for path in sorted(folder.glob("[!.]*.png")):
+            # A damaged mask is reported by the split that lists it.
+            with contextlib.suppress(InputError), _opened(path) as mask:
+                known = _entries(path, labels_of(mask), mask) | known
+        return known
 
 
 def _objects(numbers: np.ndarray) -> Iterator[tuple[int, tuple[slice, ...], Entry]]:
@@ -61,21 +119,22 @@ def _listing(
     masks: Sequence[Sequence[Path]],
     read: Callable[..., list[Entry]],
     categories: dict[Id, str],
+    tables: Sequence[Path] = (),
 ) -> Listing:
     entries = [
         {"id": n, "file_name": str(path.relative_to(root))}
         for n, path in enumerate(images, start=1)
     ]
-    return Listing(
-        categories, entries, _OnDemand(read, masks), [path for own in masks for path in own]
-    )
+    files = [*tables, *(path for own in masks for path in own)]
+    return Listing(categories, entries, _OnDemand(read, masks), files)
 
 
 def read_cityscapes(root: Path, folder: Path) -> Listing:
     """The eight classes with instances, under their raw ids. Unnumbered groups are crowds."""
     things = dict[Id, str](published.CITYSCAPES_THINGS.items())
 
-    def read(numbers: np.ndarray) -> list[Entry]:
+    def read(path: Path) -> list[Entry]:
+        numbers = _load_numbers(path)
         entries = (
             entry | {"category_id": n // _PER_CLASS or n, "iscrowd": n < _PER_CLASS}
             for n, _, entry in _objects(np.where(numbers < _FIRST_THING, 0, numbers))
@@ -90,12 +149,20 @@ def read_cityscapes(root: Path, folder: Path) -> Listing:
 
 def read_voc(root: Path, listing: Path) -> Listing:
     """An object's class is the commonest one under it in SegmentationClass."""
-    names = read_classes(listing.parents[2]).get("class_names", ("", *published.VOC_CLASSES))
+    listed = read_classes(listing.parents[2])
+    names = listed.get("class_names", ("", *published.VOC_CLASSES))
+    class_masks = _ClassMasks(listed.get("colours", ()))
     categories = dict[Id, str](enumerate(names[1:], start=1))
 
-    def read(numbers: np.ndarray, classes: np.ndarray) -> list[Entry]:
+    def read(number_file: Path, class_file: Path) -> list[Entry]:
+        numbers, classes = _load_numbers(number_file), class_masks.load(class_file)
         if numbers.shape != classes.shape:
-            raise InputError("SegmentationObject and SegmentationClass differ in size; mend one")
+            raise InputError(f"{number_file} and {class_file} differ in size; mend one")
+        is_border = numbers == _VOC_BORDER
+        if (is_border | (numbers == 0)).all() and (classes[is_border] % _VOC_BORDER).any():
+            raise InputError(
+                f"{number_file} is black and white, but 255 is a border; number the objects from 1"
+            )
         return [
             entry
             | {"category_id": int(np.bincount(classes[window][numbers[window] == n]).argmax())}
@@ -107,4 +174,5 @@ def read_voc(root: Path, listing: Path) -> Listing:
         published.voc_files(listing, f"Segmentation{kind}") for kind in ("Object", "Class")
     )
     masks = [(numbers, labels) for (_, numbers), (_, labels) in zip(objects, classes, strict=True)]
-    return _listing(root, [image for image, _ in objects], masks, read, categories)
+    images = [image for image, _ in objects]
+    return _listing(root, images, masks, read, categories, table_files(listing.parents[2]))

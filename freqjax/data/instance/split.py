@@ -176,6 +176,11 @@ class InstanceSplit:
         """Of each image."""
         return [Facts(*self._records.metadata["images"][n]) for n in self.images.position]
 
+    @property
+    def image_files(self) -> list[str]:
+        """What to call each image of `facts` in a message."""
+        return [self._names[position] for position in self.images.position]
+
     def annotations(self, example: Example) -> list[dict[str, Any]]:
         """All that is scored on an image, in COCO's form, with the file's category ids."""
         ids = list(self.categories)

@@ -8,19 +8,32 @@ from freqjax.errors import InputError
 
 _LISTS = ("classes.txt", "class_names.txt")
 _TABLES = ("colours.csv", "colors.csv", "class_dict.csv", "labelmap.txt")
+_NO_OBJECT = {
+    *("void", "ignore", "ignored", "unlabelled", "unlabeled", "unannotated", "unclassified"),
+    *("unknown", "undefined", "none", "nodata", "background", "bg"),
+}
 _GAP = r'["\s,;:]+'
 _ROW = re.compile(rf'"?(.+?){_GAP}(?:#([0-9a-fA-F]{{6}})|(\d+){_GAP}(\d+){_GAP}(\d+))["\s,;:]*')
 
 
 def read_classes(root: Path) -> dict[str, Any]:
     """The `class_names` and `colours` that a folder's files give; empty if it has none."""
-    for path in (root / name for name in _TABLES):
-        if path.is_file():
-            return _read_table(path)
+    if tables := table_files(root):
+        return _read_table(tables[0])
     for path in (root / name for name in _LISTS):
         if path.is_file():
             return {"class_names": tuple(_lines(path))}
     return {}
+
+
+def table_files(root: Path) -> list[Path]:
+    """The colour tables that a folder has."""
+    return [root / name for name in _TABLES if (root / name).is_file()]
+
+
+def means_no_object(name: str) -> bool:
+    """Whether a class's name says that its pixels are unlabelled, or background."""
+    return re.sub(r"[\W_\d]", "", name.lower()) in _NO_OBJECT
 
 
 def read_ade_names(path: Path) -> tuple[str, ...]:

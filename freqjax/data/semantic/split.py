@@ -1,22 +1,29 @@
 """A split of images and masks, and the meaning of its mask values."""
 
+import collections
 import copy
 import dataclasses
 import functools
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import cv2
 import numpy as np
 
-from freqjax.data import cache
-from freqjax.data.images import Facts, decode_image, decode_mask
-from freqjax.data.semantic.builder import MAX_LABEL, ImageMaskPairs
+from freqjax.data import cache, palettes
+from freqjax.data.decoding import decode_samples
+from freqjax.data.images import Facts, decode_image
+from freqjax.data.labels import MAX_LABEL, labels_of
+from freqjax.data.semantic.builder import ImageMaskPairs
 from freqjax.data.semantic.source import Source
+from freqjax.data.softness import SOFT
 
 VOID = -1  # What ignored pixels become, whatever the files call them.
+
+_FEW_VALUES = 8  # Slivers of real classes may look like an edge, but not this many.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +40,8 @@ class SemanticSplit:
 
     Attributes:
         listed_classes: The names that the data itself gives, if any.
+        has_colours: Whether its masks are read by a colour table.
+        ignored_class: The class that `ignore_label` would otherwise be; VOID if none.
         intensity_range: That of its 16-bit images.
     """
 
@@ -50,6 +59,7 @@ class SemanticSplit:
         """With `reduce_zero_label`, 0 is ignored too and the classes start at 1."""
         contents = source.scan()
         self.source, self.listed_classes = source, contents.class_names
+        self.has_colours = bool(contents.colours)
         self._prefix = f"{root}{os.sep}"
         names = [
             name.removeprefix(self._prefix)
@@ -67,7 +77,9 @@ class SemanticSplit:
         self._positions = np.arange(len(self._records))
         self._classes = np.arange(MAX_LABEL + 1, dtype=np.int32) - reduce_zero_label
         self._classes[list(contents.values)] = list(contents.values.values())
+        self.ignored_class = int(self._classes[ignore_label])
         self._classes[ignore_label] = VOID
+        self._is_thresholded = False
 
     def __len__(self) -> int:
         """The number of examples."""
@@ -77,7 +89,7 @@ class SemanticSplit:
         """One example at its original size."""
         position = int(self._positions[index])
         record, name = self._records[position], self._records.metadata["names"][position]
-        mask, table = decode_mask(record["mask"]), self._classes
+        mask, table = labels_of(decode_samples(record["mask"])), self._classes
         labels = cv2.LUT(mask, table[:256]) if mask.dtype == np.uint8 else table.take(mask)
         return Example(
             self._relocate(name), decode_image(record["image"], self.intensity_range), labels
@@ -120,6 +132,16 @@ class SemanticSplit:
         """Of each image."""
         return [Facts(*self._records.metadata["images"][n]) for n in self._positions]
 
+    @property
+    def image_files(self) -> list[str]:
+        """What to call each image of `facts` in a message."""
+        return [self._relocate(self._records.metadata["names"][n]) for n in self._positions]
+
+    @property
+    def palette(self) -> list[list[int]]:
+        """The distinct `palettes.Entry`s of its palette masks."""
+        return sorted(list(entry) for entry in self._entries() if entry.first >= 0)
+
     def subset(self, chosen: np.ndarray) -> Self:
         """The images that booleans choose. Counts of labels stay those of the whole."""
         part = copy.copy(self)
@@ -127,19 +149,33 @@ class SemanticSplit:
         return part
 
     def is_black_and_white(self) -> bool:
-        """Whether the masks hold just 0 and 255, of which 255 would be ignored."""
+        """Whether the masks hold just 0 and an ignored 255, or those two with soft edges."""
         values = [row["value"] for row in self._records.metadata["labels"]]
-        return values == [0, 255] and self._classes[[0, 255]].tolist() == [0, VOID]
+        is_hard = values == [0, 255] and self._classes[255] == VOID
+        return bool(self._classes[0] == 0 and (is_hard or self._is_soft()))
 
     def with_white_foreground(self) -> Self:
-        """Reads 255 as class 1."""
+        """Reads 255 as class 1. Soft edges are cut between 127 and 128."""
         changed = copy.copy(self)
-        changed._classes = np.where(np.arange(MAX_LABEL + 1) == 255, np.int32(1), self._classes)
+        changed._classes, changed._is_thresholded = self._classes.copy(), self._is_soft()
+        if changed._is_thresholded:
+            changed._classes[:256] = np.arange(256) > 127
+            changed._classes[self._ignore_label] = VOID
+            changed.ignored_class = VOID
+        changed._classes[255] = 1
         return changed
 
     def class_pixels(self) -> dict[int, int]:
         """The number of pixels of each class that occurs."""
-        return {int(self._classes[row["value"]]): row["pixels"] for row in self._labels()}
+        pixels: collections.Counter[int] = collections.Counter()
+        for row in self._labels():
+            pixels[int(self._classes[row["value"]])] += row["pixels"]
+        return dict(pixels)
+
+    def ignored_pixels(self) -> int:
+        """The number of pixels that hold `ignore_label`."""
+        rows = self._records.metadata["labels"]
+        return sum(row["pixels"] for row in rows if row["value"] == self._ignore_label)
 
     def numbered_classes(self) -> tuple[str, ...]:
         """Names from "0" up, as far as at least half of them occur; a value beyond is a stray."""
@@ -157,7 +193,12 @@ class SemanticSplit:
                 f"data.ignore_label=255 would ignore one of the {num_classes} classes; set it to "
                 f"the value of unlabelled pixels, or to {MAX_LABEL} if there are none"
             )
-        if strays := [row for row in self._labels() if self._classes[row["value"]] >= num_classes]:
+        strays = [row for row in self._labels() if self._classes[row["value"]] >= num_classes]
+        if soft := self._soft_edges(bool(strays)):
+            return problems + soft
+        if clash := palettes.disagreement(self._entries(), self._entries()):
+            problems.append(clash)
+        if strays:
             problems.append(
                 f"Masks hold values outside the {num_classes} classes. If one marks unlabelled "
                 f"pixels, set data.ignore_label to it (now {self._ignore_label}). If the classes "
@@ -167,6 +208,36 @@ class SemanticSplit:
                 + ("; ..." * (len(strays) > 3))
             )
         return problems + (self._hidden_foreground() if num_classes == 2 else [])
+
+    def palette_problems(self, trained: Sequence[Sequence[int]]) -> list[str]:
+        """Any clash with the `palette` of the training masks."""
+        known = {palettes.Entry(*entry): "the training data" for entry in trained}
+        return list(filter(None, [palettes.disagreement(self._entries(), known)]))
+
+    def _entries(self) -> dict[palettes.Entry, str]:
+        noted = self._records.metadata["palette"]
+        return {palettes.Entry(*entry): self._relocate(mask) for entry, mask in noted}
+
+    def _is_soft(self) -> bool:
+        """Whether every mask is black and white, and some have antialiased edges."""
+        return bool(self._records.metadata["soft"]) and not self._records.metadata["with_classes"]
+
+    def _soft_edges(self, has_strays: bool) -> list[str]:
+        """Antialiased masks whose greys would be taken for classes."""
+        soft = self._records.metadata["soft"]
+        if self._is_thresholded or not soft:
+            return []
+        masks = collections.Counter(value for _, values in soft for value in values)
+        rows = self._records.metadata["labels"]
+        only_there = sum(masks[row["value"]] == row["masks"] for row in rows)
+        if only_there <= _FEW_VALUES and not (has_strays and self._is_soft()):
+            return []
+        more = f" (so do {len(soft) - 1} more)" * (len(soft) > 1)
+        others = "".join(
+            f". Greys are not thresholded for you, since {self._relocate(name)} has other classes"
+            for name in self._records.metadata["with_classes"][:1]
+        )
+        return [f"{self._relocate(soft[0][0])} {SOFT}{more}{others}"]
 
     def _hidden_foreground(self) -> list[str]:
         """Void borders an object. If 255 never meets a 1, it is more likely the object itself."""

@@ -35,6 +35,7 @@ def summarise(
                 "name": name,
                 **{key: or_none(x[n]) for key, x in columns.items()},
                 "pixels": pixels[n],
+                **({"ignored": True} if n == void_class else {}),
             }
             for n, name in enumerate(names)
         ],
@@ -48,7 +49,10 @@ def or_none(value: float) -> float | None:
 
 def table(scores: Mapping[str, Any]) -> str:
     """IoU, boundary IoU and accuracy by class, then their means."""
-    rows = [(row["name"], *(row[key] for key in _MEANS)) for row in scores["classes"]]
+    rows = [
+        (row["name"] + " (ignored)" * ("ignored" in row), *(row[key] for key in _MEANS))
+        for row in scores["classes"]
+    ]
     means = [
         ("mean (mIoU)", *(scores[mean] for mean in _MEANS.values())),
         ("all pixels", None, None, scores["pixel_accuracy"]),

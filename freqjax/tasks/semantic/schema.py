@@ -1,6 +1,6 @@
 """The config keys of semantic segmentation, which docs/config.md explains."""
 
-from freqjax.data.semantic.builder import MAX_LABEL
+from freqjax.data.labels import MAX_LABEL
 from freqjax.settings import Schema, choice, flag, number, pair, several, text, whole
 from freqjax.tasks.schema import COMMON, FREQFUSION, NUM_CLASSES, SIDE
 
@@ -14,6 +14,7 @@ SCHEMA: Schema = {
     "data.mask_key": text("mask"),
     "data.class_names": several((), text()),
     "data.ignore_label": whole(255, 0, MAX_LABEL),
+    "data.ignore_class": text(),
     "data.reduce_zero_label": flag(False),
     "augment.crop_size": pair((512, 512), SIDE),
     "augment.base_size": pair((), SIDE, optional=True),

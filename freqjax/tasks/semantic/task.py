@@ -16,6 +16,7 @@ from PIL import Image
 from freqjax import hosts, losses
 from freqjax.data import colour, pipeline
 from freqjax.data.semantic.augment import Augmentation
+from freqjax.data.semantic.classes import means_no_object
 from freqjax.data.semantic.layout import find_layout
 from freqjax.data.semantic.split import VOID, Example, SemanticSplit
 from freqjax.errors import InputError, refuse
@@ -54,11 +55,15 @@ class SemanticTask(BaseTask):
         config: ConfigDict,
         class_names: tuple[str, ...],
         *,
+        palette: Sequence[Sequence[int]] = (),
         white_foreground: bool = False,
     ) -> None:
-        """With `white_foreground`, the mask value 255 is class 1."""
+        """With `white_foreground`, the mask value 255 is class 1. `palette` is training's."""
         super().__init__(config, class_names)
-        self.model_facts = {"white_foreground": white_foreground}
+        self.model_facts = {
+            "white_foreground": white_foreground,
+            "palette": [list(entry) for entry in palette],
+        }
         self.model = make_segmenter(config.model, self.backbone, len(class_names))
         if config.model.backbone.grc_stages:
             check_grc_grid(self.backbone, config.augment.crop_size)
@@ -91,14 +96,15 @@ class SemanticTask(BaseTask):
         sources = splits.open_for_training()
         names = config.data.class_names or sources[0].listed_classes
         if is_binary := sources[0].is_black_and_white() and len(names) in (0, 2):
-            _log.info("The masks hold only 0 and 255, so 255 is read as class 1")
+            _log.info("The masks are black and white, so values above 127 are read as class 1")
             sources = [source.with_white_foreground() for source in sources]
         pixels = sources[0].class_pixels()
-        names = names or sources[0].numbered_classes()
+        listed, names = names, names or sources[0].numbered_classes()
         refuse(
             _UNUSABLE, [problem for source in sources for problem in source.problems(len(names))]
         )
         check_class_count(config, names)
+        _check_ignored(config.data, sources[0], listed)
         if len(pixels) < 2:
             raise InputError(
                 f"The training masks hold one class only, apart from data.ignore_label="
@@ -108,6 +114,7 @@ class SemanticTask(BaseTask):
         task = cls(config, names, white_foreground=is_binary)
         task.splits, data = splits, splits[config.data.train_split]
         task._balance(pixels)
+        task.model_facts["palette"] = sources[0].palette
         if splits.validation:
             task.data(splits.validation)
         _log.info("%d training images, %d classes", len(data), len(names))
@@ -185,10 +192,9 @@ class SemanticTask(BaseTask):
         *counts, shares = zip(*hosts.gather((areas, rims, qualities)), strict=True)
         confusion, rims = (sum(parts[1:], parts[0]) for parts in counts)
         qualities = {index: value for share in shares for index, value in share.items()}
-        void_class = self.config.data.ignore_label - self.config.data.reduce_zero_label
         return {
             "num_examples": len(qualities),
-            **report.summarise(confusion, rims, self.class_names, void_class),
+            **report.summarise(confusion, rims, self.class_names, data.ignored_class),
             "protocol": dataclasses.asdict(self._protocol),
             "details": Details(qualities, (confusion.counts, self.class_names)),
         }
@@ -207,6 +213,16 @@ class SemanticTask(BaseTask):
         return "pixels", {
             f"{n} {name}": pixels.get(n, 0) for n, name in enumerate(self.class_names)
         }
+
+    def class_remarks(self) -> dict[str, str]:
+        """Says which class `data.ignore_label` takes out."""
+        data = self.data(self.config.data.train_split)
+        remark = (
+            f"ignored by data.ignore_label: its {data.ignored_pixels():,} pixels are neither "
+            "trained on nor scored"
+        )
+        rows = enumerate(self.class_counts()[1])
+        return {row: remark for n, row in rows if n == data.ignored_class}
 
     def draw_examples(self, examples: Sequence[dict[str, Any]]) -> tuple[list[Image.Image], Legend]:
         """Void and padding are dark."""
@@ -233,7 +249,8 @@ class SemanticTask(BaseTask):
                 f"The model knows the classes {self.class_names}, but the data lists {listed}. "
                 "Mend classes.txt or, if the indices do agree, set data.class_names."
             )
-        refuse(_UNUSABLE, data.problems(len(self.class_names)))
+        problems = data.problems(len(self.class_names))
+        refuse(_UNUSABLE, problems or data.palette_problems(self.model_facts["palette"]))
         if not data.labelled.any():
             raise InputError(
                 f"Every pixel of the split {name!r} is ignored, as in {data.names[0]}. Label its "
@@ -250,3 +267,25 @@ class SemanticTask(BaseTask):
             weight * shares.get(label, 1.0) ** -power / mean
             for label, weight in enumerate(self.class_weights)
         )
+
+
+def _check_ignored(options: ConfigDict, data: SemanticSplit, listed: Sequence[str]) -> None:
+    """Refuses options that would take a `listed` class out unasked, or shift the names."""
+    if listed and options.reduce_zero_label:
+        lists_zero = means_no_object(listed[0]) and len(listed) - 1 not in data.class_pixels()
+        if lists_zero or (data.has_colours and listed == data.listed_classes):
+            raise InputError(
+                f"The classes begin with {listed[0]!r} for the value 0, so data.reduce_zero_label "
+                "would give each class the name before its own. Unset it, and set "
+                "data.ignore_label=0; or name only the other classes in data.class_names."
+            )
+    if not 0 <= data.ignored_class < len(listed):
+        return
+    name = listed[data.ignored_class]
+    if not means_no_object(name) and name != options.ignore_class:
+        raise InputError(
+            f"data.ignore_label={options.ignore_label} is the listed class {name!r}, which would "
+            "be neither trained on nor scored. Set it to the value of unlabelled pixels, or to "
+            f"65535 if there are none. To ignore that class, set data.ignore_class={name!r}."
+        )
+    _log.info("The class %r is ignored, as data.ignore_label is %d", name, options.ignore_label)

@@ -1,0 +1,126 @@
+"""A mask's samples as one whole number a pixel."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from freqjax.data.raster import Raster, strips
+from freqjax.errors import InputError
+
+MAX_LABEL = 2**16 - 1
+
+_FAINT = 64  # An alpha that stays below this holds class numbers.
+
+
+def labels_of(mask: Raster) -> np.ndarray:
+    """uint8 or uint16 [H, W]: the grey values, a palette's indices, or a shape drawn in alpha."""
+    values = _whole_numbers(mask.values)
+    if mask.palette is not None:
+        return values[..., 0]
+    colours, alpha = _split_alpha(values)
+    if alpha is not None and (shape := _shape_in_alpha(colours, alpha)) is not None:
+        return shape
+    for rows in strips(colours) if colours.shape[2] > 1 else ():
+        if (colourful := (colours[rows] != colours[rows, :, :1]).any(axis=-1)).any():
+            raise InputError(
+                f"holds colours, such as {colours[rows][colourful][0].tolist()}; list them in "
+                "colours.csv as name,r,g,b, or save class indices as a grey or palette PNG"
+                + ("" if alpha is None else ". If its shape is in alpha, threshold that")
+            )
+    return colours[..., 0]
+
+
+def labels_by_colour(mask: Raster, listed: Sequence[tuple[int, ...]]) -> np.ndarray:
+    """uint8 or uint16 [H, W]: the position in `listed` of each pixel's (r, g, b)."""
+    values, known = _whole_numbers(mask.values), pack(np.array(listed))
+    if mask.is_bilevel:
+        values = values * np.uint8(255)
+    order = np.argsort(known).astype(np.uint8 if len(known) <= 256 else np.uint16)
+    labels: np.ndarray = np.empty(values.shape[:2], order.dtype)
+    strays, example = 0, None
+    if mask.palette is None:
+        colours, alpha = _split_alpha(values)
+        shift = 8 if colours.max() > 255 else 0
+    else:
+        is_opaque = mask.palette[:, 3].min() == 255
+        colours, alpha = values[..., 0], None if is_opaque else mask.palette[:, 3][values[..., 0]]
+    for rows in strips(labels):
+        rgb = colours[rows] >> shift if mask.palette is None else mask.palette[colours[rows], :3]
+        rgb = np.broadcast_to(rgb, (*rgb.shape[:2], 3))
+        codes = pack(rgb)
+        labels[rows] = order[np.searchsorted(known[order], codes).clip(max=len(known) - 1)]
+        if (unlisted := known[labels[rows]] != codes).any():
+            strays, example = strays + unlisted.sum(), example or rgb[unlisted][0].tolist()
+    if strays:
+        raise InputError(
+            f"has {strays} pixels of unlisted colours, such as {example}; "
+            "add them to the colour table, or save the mask without antialiasing"
+        )
+    return labels if alpha is None else _trim_by_alpha(labels, alpha)
+
+
+def count_values(labels: np.ndarray) -> np.ndarray:
+    """The number of pixels of each value that the type of `labels` [H, W] can hold."""
+    size = np.iinfo(labels.dtype).max + 1
+    counts = (np.bincount(labels[rows].ravel(), minlength=size) for rows in strips(labels))
+    return sum(counts, np.zeros(size, np.int64))
+
+
+def pack(rgb: np.ndarray) -> np.ndarray:
+    """[..., 3] as the numbers 0xrrggbb."""
+    red, green, blue = (rgb[..., n].astype(np.int32) for n in range(3))
+    return red << 16 | green << 8 | blue
+
+
+def _whole_numbers(values: np.ndarray) -> np.ndarray:
+    if values.shape[2] > 4:
+        raise InputError(f"has {values.shape[2]} bands; save class indices as one grey band")
+    if values.dtype == np.uint8:
+        return values
+    if values.dtype.kind not in "iu" or values.min() < 0 or values.max() > MAX_LABEL:
+        raise InputError(
+            f"must hold whole numbers from 0 to {MAX_LABEL}, but has {values.dtype} pixels from "
+            f"{values.min()} to {values.max()}; save it as a PNG"
+        )
+    if values.shape[2] > 1 and not (values % np.uint16(257)).any():  # 8 bits, widened.
+        return (values // np.uint16(257)).astype(np.uint8)
+    return values.astype(np.uint16, copy=False)
+
+
+def _split_alpha(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Grey or RGB, and the alpha if it hides anything."""
+    if values.shape[2] in (1, 3):
+        return values, None
+    alpha = values[..., -1]
+    return values[..., :-1], None if 0 < alpha.min() == alpha.max() else alpha
+
+
+def _shape_in_alpha(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray | None:
+    """The labels of a mask that is one grey on a transparent ground; None for any other."""
+    top, white = int(alpha.max()), np.iinfo(alpha.dtype).max
+    if not top:  # Nothing is drawn, unless the writer left alpha unset.
+        return np.zeros_like(alpha) if colours.min() == white else None
+    ink = int(colours[np.unravel_index(alpha.argmax(), alpha.shape)][0])
+    is_ink = np.concatenate([(colours[rows] == ink).all(axis=-1) for rows in strips(alpha)])
+    if not (is_ink.all() or (ink and (is_ink | (alpha == 0)).all())):
+        return None
+    if ink not in (0, white):
+        return (alpha > top // 2) * alpha.dtype.type(ink)
+    if top < _FAINT:
+        return alpha
+    return (np.arange(top + 1) * 255 // top).astype(np.uint8)[alpha]
+
+
+def _trim_by_alpha(labels: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Cuts one colour on a transparent ground at half of its opacity."""
+    if alpha.min() == alpha.max():
+        return labels
+    ink, ground = labels.flat[alpha.argmax()], labels.flat[alpha.argmin()]
+    if not ((labels == ink) | (alpha == 0)).all():
+        return labels
+    if ink == ground:
+        raise InputError(
+            "has one colour, and its shape only in alpha; threshold that, and save the mask "
+            "opaque in the listed colours"
+        )
+    return np.where(alpha > alpha.max() // 2, ink, ground)
