@@ -9,16 +9,18 @@ EIGHT_BITS = (0, 255)  # The range of a model that has seen no deeper image.
 
 _TYPICAL_GREYS = 32  # Outliers are left out until the median image keeps this many grey levels.
 _FEWEST_GREYS = 4
+_NO_DATA = [0, 2**15 - 1, 2**15, 2**16 - 1]
 
 
 def levels_of(image: np.ndarray) -> tuple[int, int]:
     """The span of 99.8% of a uint16 image's values, apart from those that mark missing data."""
     step = int((image.size / 2**20) ** 0.5) + 1
-    counts = np.bincount(image[::step, ::step].ravel(), minlength=2**16)
-    if np.count_nonzero(counts[1:-1]) > 1:
-        counts[[0, -1]] = 0
-    if len(present := np.flatnonzero(counts)) > 16:  # Any other marker is an extreme too.
-        counts[present[[0, -1]]] = 0
+    sample = np.atleast_3d(image)[::step, ::step]
+    counts = np.bincount(sample.ravel(), minlength=2**16)
+    if np.count_nonzero(np.delete(counts, _NO_DATA)) > 1:
+        counts[_NO_DATA] = 0
+    if len(present := np.flatnonzero(counts)) > 16:
+        counts[[value for value in present[[0, -1]] if _is_margin(sample == value)]] = 0
     totals = counts.cumsum()
     low, high = np.searchsorted(totals, totals[-1] * np.array([0.001, 0.999])).tolist()
     return low, high
@@ -87,6 +89,12 @@ def advice(images: Iterable[Sequence[int]]) -> str:
         f"set data.intensity_range to the values that are black and white, such as {low},{high}; "
         "or if that is how it should look, set data.check_intensity=False"
     )
+
+
+def _is_margin(pixels: np.ndarray) -> bool:
+    """Whether these hold a corner, or a whole row or column, as missing data does."""
+    corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]]
+    return bool(corners.any() or pixels.all(axis=0).any() or pixels.all(axis=1).any())
 
 
 def _enclosing(low: int, high: int) -> tuple[int, int]:

@@ -45,7 +45,8 @@ def labels_by_colour(mask: Raster, listed: Sequence[tuple[int, ...]]) -> np.ndar
         is_opaque = mask.palette[:, 3].min() == 255
         colours, alpha = values[..., 0], None if is_opaque else mask.palette[:, 3][values[..., 0]]
     for rows in strips(labels):
-        rgb = colours[rows] >> shift if mask.palette is None else mask.palette[colours[rows], :3]
+        part: np.ndarray = colours[rows]
+        rgb = part >> shift if mask.palette is None else mask.palette[:, :3].take(part, axis=0)
         rgb = np.broadcast_to(rgb, (*rgb.shape[:2], 3))
         codes = pack(rgb)
         labels[rows] = order[np.searchsorted(known[order], codes).clip(max=len(known) - 1)]

@@ -17,7 +17,7 @@ class Greys(NamedTuple):
     """What a mask's values from 1 to 254 are.
 
     Attributes:
-        soft: Whether the mask is mostly black and white, with greys along the edges.
+        soft: Whether the mask is mostly one shade on black, with other greys along the edges.
         classes: Whether some are classes, which a threshold would lose.
     """
 
@@ -63,4 +63,6 @@ def _examine(grey: np.ndarray) -> Greys:
     has_ramp = edges[160:255].sum() >= 3 or (
         counts[255] and edges[127:255].any() and edges[1:255].sum() < _NEAR and not has_classes
     )
-    return Greys(bool(is_black_and_white and has_ramp), has_classes)
+    *_, top = np.flatnonzero(counts)
+    is_grey_ink = top < 255 and fills[top] and not fills[1:top].any() and edges.sum() >= _NEAR
+    return Greys(bool((is_black_and_white and has_ramp) or is_grey_ink), has_classes)

@@ -37,7 +37,7 @@ def check_split(task: BaseTask, split: str) -> None:
         misfits, count = _misfits(task.data(split), options.intensity_range)
         # A small hold-out may have drawn the training data's one outlier.
         is_held_out = split == options.val_split and task.facts.get("held_out")
-        allowed = max(count / 4, count > 1) if is_held_out else count / 10
+        allowed = max(count / 4, 1) if is_held_out else count / 10
         _report(split, misfits, count, is_fatal=len(misfits) > allowed)
 
 

@@ -77,6 +77,7 @@ def test_soft_edges_are_thresholded_whether_in_grey_or_in_alpha(tmp_path):
     [
         [disc(), disc() // 255],
         [paletted(disc() // 17, [(17 * n,) * 3 for n in range(16)])],
+        [disc() // 2],
         [disc() * np.uint16(257)],
     ],
 )
@@ -121,6 +122,14 @@ def test_palettes_that_disagree_are_refused_until_a_table_is_given(tmp_path, is_
     task = task_on(tmp_path, *splits)
     assert_labels(task, "train", [STRIPES] * len(splits[0]))
     assert_labels(task, "val", [STRIPES])
+
+
+def test_shapes_in_a_palettes_alpha_must_agree_too(tmp_path):
+    masks = [paletted(STRIPES % 2, [BLACK] * 2), paletted(1 - STRIPES % 2, [BLACK] * 2)]
+    for index, mask in enumerate(masks):
+        mask.info["transparency"] = index
+    with pytest.raises(InputError, match="numbers transparency as 0, but"):
+        task_on(tmp_path, masks)
 
 
 def test_short_palettes_and_repeated_colours_agree(tmp_path):
