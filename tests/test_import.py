@@ -46,7 +46,7 @@ def test_dct_mask_matches_the_authors_from_rgb():
     np.testing.assert_array_equal(detections.classes[0], expected["classes"])
     ours = {"boxes": detections.boxes[0], "scores": detections.scores[0], "vectors": vectors[0]}
     assert_close(ours, {name: expected[name] for name in ours}, 1e-4)
-    assert (found.task.class_names[-1], found.task.facts["category_ids"][-1]) == ("toothbrush", 90)
+    assert (found.task.class_names[-1], found.task.model_facts["category_ids"][-1]) == ("toothbrush", 90)
     assert found.skipped["pixel_std"] == "folded into the first convolution"
 
 

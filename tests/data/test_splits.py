@@ -183,7 +183,7 @@ def test_the_commands_keep_training_data_out_of_scores_and_exports(tmp_path, cap
         record = json.loads((tmp_path / "scores.json").read_text())
         return [record[key] for key in ("split", "num_examples", "num_trained_on")]
 
-    data = write(folders, tmp_path / "private", range(20))
+    data = write(folders, tmp_path / "patients", range(20))
     options = {"data.path": data, "train.steps": 1, "model.backbone.width": 2}
     runs.train(folders.tiny_config(options), tmp_path / "run")
     assert scores() == ["val", 2, 0]
@@ -192,7 +192,7 @@ def test_the_commands_keep_training_data_out_of_scores_and_exports(tmp_path, cap
 
     assert command("export", f"--output={tmp_path / 'model'}") == 0
     history = runs.open_run(tmp_path / "run").task.splits.history
-    secrets = ["private", "images/", str(Path(__file__).parents[2]), *history.trained_on]
+    secrets = ["patients", "images/", str(Path(__file__).parents[2]), *history.trained_on]
     content = b"".join(file.read_bytes() for file in (tmp_path / "model").iterdir())
     assert [word for word in [*secrets, *history.held_out] if word.encode() in content] == []
     assert scores(f"--workdir={tmp_path / 'model'}", f"--data={data}") == ["all", 20, None]
