@@ -8,11 +8,12 @@ from typing import Any
 
 from benchmarks.baselines.counting import count_step
 from benchmarks.cases import CASES
-from freqjax import dry_run, engine
+from freqjax import engine
 from freqjax.config import read_config
+from freqjax.config.tasks import without_data
 from freqjax.engine import h100
 from freqjax.engine.hlo import Counts
-from freqjax.tasks import TASKS
+from freqjax.runs import dry_run
 
 DEVICES, EXAMPLES = 8, 2
 # Each config, and the case and shape of the same network in PyTorch.
@@ -51,8 +52,8 @@ def _ours(name: str) -> dict[str, Any]:
     config.train.scale = DEVICES * EXAMPLES / config.train.batch_size
     if not (mesh := h100.make_mesh(engine.abstract_mesh(DEVICES, 1))):
         return {}
-    task = TASKS[config.task].without_data(config)
-    _, step = engine.trace_step(task, config, mesh, task.blank_example(), "cuda")
+    task = without_data(config)
+    _, step = dry_run.trace_step(config, task, mesh, "cuda")
     compiled = h100.compile_program(step)
     counts = Counts.of(compiled.as_text() or "")
     return {

@@ -18,7 +18,8 @@ from benchmarks.baselines.loaders import LOADERS
 from benchmarks.report import Row
 from freqjax.config import make_config
 from freqjax.pixels import MEAN, STD
-from freqjax.tasks import TASKS
+from freqjax.runs import prepare_task
+from freqjax.tasks.base import Stream
 
 _BATCH, _ROUNDS, _SECONDS = 4, 5, 0.4
 _EXAMPLES = 128  # Grain's shuffle is slow on a handful.
@@ -60,7 +61,7 @@ def _streams(task: str, root: Path, augment: dict[str, Any]) -> Iterator[dict[st
     data = {"path": str(root), "cache_dir": str(root.with_name("cache")), "val_split": ""}
     config = make_config({"task": task, "data": data, "augment": augment})
     theirs = {name: LOADERS[task](root, config.augment, name, _BATCH) for name in ("usual", "best")}
-    with contextlib.closing(TASKS[task].for_training(config).batches(_BATCH, 0)) as ours:
+    with contextlib.closing(prepare_task(config).batches(Stream(), _BATCH)) as ours:
         yield {"ours": ours, **theirs}
 
 

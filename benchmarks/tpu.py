@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from benchmarks.cases import CASES
 from freqjax import engine
 from freqjax.config import read_config
+from freqjax.config.tasks import without_data
 from freqjax.ops import costs
-from freqjax.tasks import TASKS
+from freqjax.runs import dry_run
 
 _DETECTOR = "freqfusion_mask_rcnn_r50_coco"
 _HOT = (
@@ -50,8 +51,8 @@ def _indexed(traced: jax.stages.Traced, examples: int = 1) -> list[str]:
 def detector_rows() -> str:
     """What the training step of the detector with a FreqFusion neck indexes."""
     config = read_config(_DETECTOR, {"model.dtype": "bfloat16"})
-    task, mesh = TASKS[config.task].without_data(config), engine.abstract_mesh(1, 1)
-    _, step = engine.trace_step(task, config, mesh, task.blank_example(), "tpu")
+    task, mesh = without_data(config), engine.abstract_mesh(1, 1)
+    _, step = dry_run.trace_step(config, task, mesh, "tpu")
     gathered, scattered = _indexed(step, config.train.batch_size)
     return f"For each image, {_DETECTOR} gathers {gathered} rows and scatters {scattered}."
 

@@ -3,6 +3,7 @@
 python train.py --config=configs/correspondence.py --workdir=runs/mine --config.data.path=DIR
 
 ANC-Net on a frozen ImageNet ResNet-50.
+--config.model.backbone.name=convnext_tiny, or any name in docs/backbones.md, changes the backbone.
 """
 
 from ml_collections import ConfigDict
@@ -13,9 +14,7 @@ from freqjax.config import default_config
 def get_config() -> ConfigDict:
     config = default_config("correspondence")
     config.augment.colour_jitter = True
-    config.model.backbone.update(
-        depth=50, weights="timm/resnet50.tv_in1k", frozen_stages=3, frozen_norm=True
-    )
+    config.model.backbone.update(depth=50, weights="published", frozen_stages=3, frozen_norm=True)
     config.optimizer.update(
         name="adamw",
         learning_rate=6e-4,

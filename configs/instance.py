@@ -3,6 +3,7 @@
 python train.py --config=configs/instance.py --workdir=runs/mine --config.data.path=DIR
 
 DCT-Mask R-CNN on an ImageNet ResNet-50. The classes and the caps come from the data.
+--config.model.backbone.name=convnext_tiny, or any name in docs/backbones.md, changes the backbone.
 """
 
 from ml_collections import ConfigDict
@@ -12,9 +13,7 @@ from freqjax.config import default_config
 
 def get_config() -> ConfigDict:
     config = default_config("instance")
-    config.model.backbone.update(
-        depth=50, weights="timm/resnet50.tv_in1k", frozen_stages=1, frozen_norm=True
-    )
+    config.model.backbone.update(depth=50, weights="published", frozen_stages=1, frozen_norm=True)
     config.optimizer.update(
         name="adamw",
         learning_rate=2e-4,

@@ -3,6 +3,7 @@
 python train.py --config=configs/semantic.py --workdir=runs/mine --config.data.path=DIR
 
 Semantic FPN with FreqFusion on an ImageNet ResNet-50. The classes come from the data.
+--config.model.backbone.name=convnext_tiny, or any name in docs/backbones.md, changes the backbone.
 """
 
 from ml_collections import ConfigDict
@@ -13,7 +14,7 @@ from freqjax.config import default_config
 def get_config() -> ConfigDict:
     config = default_config("semantic")
     config.augment.update(crop_size=(512, 512), base_size=(2048, 512))
-    config.model.backbone.update(depth=50, weights="timm/resnet50.tv_in1k")
+    config.model.backbone.update(depth=50, weights="published")
     config.loss.dice = 1.0
     config.optimizer.update(
         name="adamw",

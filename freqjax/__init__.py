@@ -16,30 +16,38 @@ if TYPE_CHECKING:
         GlobalReceptiveConv,
         NeighbourhoodConsensus,
     )
-    from freqjax.runs import load
+    from freqjax.runs.api import train
+    from freqjax.runs.opening import load
+    from freqjax.tasks import Correspondence, Instance, Semantic
 
-__version__ = "0.1.0"
+__version__ = "0.3.0.dev0"
 __all__ = [
     "ANCHead",
     "Conv4D",
+    "Correspondence",
     "DCTMaskHead",
     "FreqFusion",
     "GlobalReceptiveConv",
+    "Instance",
     "NeighbourhoodConsensus",
+    "Semantic",
     "layers",
     "load",
     "losses",
     "metrics",
     "models",
     "ops",
+    "train",
     "weights",
 ]
+_HOMES = {"load": "runs.opening", "train": "runs.api"} | dict.fromkeys(
+    ("Correspondence", "Instance", "Semantic"), "tasks"
+)
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__ and (name == "load" or name[0].isupper()):
-        home = "runs" if name == "load" else "layers"
-        return getattr(importlib.import_module(f"freqjax.{home}"), name)
+    if name in __all__ and (name in _HOMES or name[0].isupper()):
+        return getattr(importlib.import_module(f"freqjax.{_HOMES.get(name, 'layers')}"), name)
     if name in __all__:
         return importlib.import_module(f"freqjax.{name}")
     raise AttributeError(f"module 'freqjax' has no attribute {name!r}")

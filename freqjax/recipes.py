@@ -81,7 +81,7 @@ def anc_dinov2() -> ConfigDict:
     """Our own: ANC-Net's head and an adapter on a frozen DINOv2, with more augmentation."""
     config = default_config("correspondence")
     config.augment.update(size=(224, 224), crop=0.2, colour_jitter=True)
-    config.model.backbone.update(name="dinov2_small", weights="facebook/dinov2-small")
+    config.model.backbone.name = "dinov2_small"
     config.model.adapter_features = 128
     config.optimizer.update(
         name="adamw",

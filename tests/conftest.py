@@ -6,10 +6,14 @@ import jax
 import pytest
 
 from benchmarks.platforms import PLATFORMS, formulations_of
+from tests.compiler import QUICK_COMPILER
 
-# Tiny models spend their time in the compiler. XLA_FLAGS= tests the optimised code instead.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# XLA_FLAGS= tests the optimised code instead.
+os.environ.setdefault("XLA_FLAGS", QUICK_COMPILER)
 jax.config.update("jax_num_cpu_devices", 4)
+# Each emulated device's collective blocks a thread. With only one thread for each device, two
+# independent collectives can wait for each other.
+os.environ.setdefault("PJRT_NPROC", "12")
 jax.config.update("jax_default_matmul_precision", "highest")
 
 with contextlib.suppress(ImportError):  # tests/reference runs without it.
@@ -19,6 +23,22 @@ with contextlib.suppress(ImportError):  # tests/reference runs without it.
         "seeded", derandomize=True, deadline=None, max_examples=8, database=None
     )
     settings.load_profile("seeded")
+
+
+# These lean on JAX's internals, its sharding rules or its file formats.
+_ALSO_ON_THE_NEWEST_JAX = (
+    "test_contracts",
+    "test_multilinear",
+    "test_derivatives",
+    "test_format_1",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem in _ALSO_ON_THE_NEWEST_JAX:
+            item.add_marker(pytest.mark.newest)
 
 
 @pytest.fixture(params=PLATFORMS, scope="module")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from freqjax import engine
 from tests import coco, folders, pairs
+from tests.compiler import QUICK_COMPILER
 
 ROOT = Path(__file__).parents[1]
 STEPS = 12
@@ -21,6 +22,7 @@ _OPTIONS = {
     "correspondence": (pairs, {}),
 }
 TASKS = list(_OPTIONS)
+OPTIMISED = {"XLA_FLAGS": "--xla_backend_optimization_level=1"}  # For runs of many steps.
 
 
 class Process:
@@ -28,7 +30,7 @@ class Process:
 
     def __init__(self, arguments, log, devices, environment, prefix=()):
         # Tiny models spend their time in the compiler, so it is told not to optimise.
-        flags = "--xla_backend_optimization_level=0 " + environment.pop("XLA_FLAGS", "")
+        flags = f"{QUICK_COMPILER} " + environment.pop("XLA_FLAGS", "")
         settings = {
             "PYTHONPATH": ROOT,
             "JAX_NUM_CPU_DEVICES": devices,
@@ -63,9 +65,9 @@ class Process:
             time.sleep(0.002)
         return self
 
-    def finish(self, status=0):
+    def finish(self, status=0, *, has_traceback=False):
         assert self.popen.wait(_PATIENCE) == status, self.output
-        assert "Traceback" not in self.output
+        assert ("Traceback" in self.output) == has_traceback, self.output
         return self.output
 
 

@@ -1,12 +1,27 @@
-"""A task as `eval` would open it from a checkpoint, without any training."""
+"""Tasks as training stores them and as `eval` opens them, without any training."""
 
 import json
 
-from freqjax.config import make_config
-from freqjax.tasks.history import History
+from freqjax.config.tasks import make_task
+from freqjax.data.history import History
+from freqjax.data.record import DataRecord
+from freqjax.runs.job import Job
+from freqjax.tasks.base import Stream
 
 
-def reopened(task, **overrides):
-    facts, stored = json.loads(json.dumps(task.facts)), task.config.to_dict()
-    config = make_config(stored, {key: str(value) for key, value in overrides.items()})
-    return type(task).restore(config, task.class_names, facts, History.read(facts, stored))
+def job_of(task):
+    return Job(task, Stream(), None)
+
+
+def reopened(task, path=None, history=None):
+    facts = json.loads(json.dumps(job_of(task).facts))
+    record = DataRecord.from_json(task.class_names, facts, history or History.read(facts, {}))
+    other = type(task)(task.given_model, path or task.train, data=task.data_options)
+    return other.restore(record)
+
+
+def around(model, config, class_names=("r", "g", "b")):
+    """The task of a config, with another model in it."""
+    task = make_task(config)
+    task.given_model = model
+    return task.restore(DataRecord(class_names))

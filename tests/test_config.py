@@ -13,7 +13,7 @@ import pytest
 import freqjax
 from freqjax import FreqFusion
 from freqjax.config import default_config, flatten, make_config, read_config
-from freqjax.tasks import TASKS
+from freqjax.config.tasks import TASKS
 
 ROOT = Path(__file__).parents[1]
 

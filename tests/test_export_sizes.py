@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 from freqjax import engine
+from freqjax.config.tasks import without_data
 from freqjax.data.geometry import pad_to
 from freqjax.models import Detections
-from freqjax.tasks import TASKS, InstanceTask, SemanticTask
 from tests import coco, pairs
 from tests.folders import tiny_config
+from tests.reopen import around
 
 
 class Global(nn.Module):
@@ -24,9 +25,7 @@ class Global(nn.Module):
 
 
 def task_with(**options):
-    task = SemanticTask(tiny_config({f"eval.{k}": v for k, v in options.items()}), tuple("rgb"))
-    task.model = Global()
-    return task
+    return around(Global(), tiny_config({f"eval.{k}": v for k, v in options.items()}))
 
 
 @pytest.mark.parametrize(
@@ -70,11 +69,11 @@ def test_a_size_that_the_predictor_would_scale_is_refused(options, fix):
 def test_the_other_tasks_refuse_it_too(helper, fix):
     config = helper.tiny_config({})
     with pytest.raises(ValueError, match=fix):
-        TASKS[config.task].without_data(config).program({}, (128, 128), 1)
+        without_data(config).program({}, (128, 128), 1)
 
 
 def test_a_detector_pads_a_scaled_image_to_its_canvas(monkeypatch):
-    task = InstanceTask(coco.tiny_config({}), ("a",), category_ids=[1], most_instances=1)
+    task = without_data(coco.tiny_config({}))
     image = np.random.default_rng(0).integers(0, 256, (64, 80, 3), np.uint8)
     (canvas, extent), _ = task.predictor({}, engine.make_mesh())._place(image, None)
 

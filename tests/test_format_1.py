@@ -1,5 +1,6 @@
 """Checkpoints of format 1 open, whole, and predict what they did. Never write these files anew."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -9,7 +10,10 @@ import pytest
 
 import freqjax
 from freqjax import runs
-from freqjax.config import make_config
+from freqjax.cli import main
+from freqjax.config import make_config, resuming
+from freqjax.config.keys import SCHEMAS
+from freqjax.config.migration import complete_config
 from tests import folders
 from tests.checks import assert_close
 
@@ -37,16 +41,47 @@ def test_it_predicts_the_same(task):
     assert_close(predict(FORMAT_1 / task, task, expected.pop("images")), expected, 1e-4)
 
 
-def test_a_run_of_the_first_release_trains_on(tmp_path, slow):
+@pytest.mark.long
+def test_a_released_run_resumes_from_its_folder_alone(tmp_path):
     shutil.copytree(FORMAT_1 / "semantic", tmp_path / "run")
-    record = json.loads((tmp_path / "run/checkpoints/latest/60/info/metadata").read_text())
-    overrides = {
-        "data.path": str(folders.write_folder(tmp_path / "data")),
-        "train.steps": "62",
-        "data.val_split": "",
+    keys = {
+        "data.path": folders.write_folder(tmp_path / "data"),
+        "train.steps": 62,
+        "eval.flip": True,
     }
-    runs.train(make_config(record["config"], overrides), tmp_path / "run")
+    flags = [f"--config.{key}={value}" for key, value in keys.items()]
+    assert main(["train", f"--workdir={tmp_path / 'run'}", *flags]) == 0
     last = json.loads((tmp_path / "run/metrics.jsonl").read_text().splitlines()[-1])
     assert last["step"] == 62
     before = np.load(FORMAT_1 / "semantic.npz")
-    assert (freqjax.load(tmp_path / "run")(before["images"]) == before["labels"]).mean() > 0.9
+    assert freqjax.load(tmp_path / "run").config.eval.flip
+    predict = runs.open_run(tmp_path / "run", None, {"eval.flip": "False"}).predictor()
+    assert (predict(before["images"]) == before["labels"]).mean() > 0.9
+
+
+def stored(task):
+    file = next((FORMAT_1 / task).glob("checkpoints/*/*/info/metadata"))
+    return json.loads(file.read_text())["config"]
+
+
+@pytest.mark.parametrize("task", SCHEMAS)
+def test_a_stored_config_owes_nothing_to_todays_defaults(task, monkeypatch):
+    """It fails for a new key until that has an entry in the migration."""
+    expected = complete_config(stored(task))
+    changed = {key: dataclasses.replace(x, default=object()) for key, x in SCHEMAS[task].items()}
+    monkeypatch.setitem(SCHEMAS, task, changed)
+    assert complete_config(stored(task)) == expected
+
+
+def test_the_command_that_began_a_run_resumes_it_though_a_default_has_changed():
+    before, now = complete_config(stored("instance")), make_config(stored("instance"))
+    assert (before.data.crowds, now.data.crowds) == ("keep", "auto")
+    assert resuming.differences(resuming.inherit(now, before), before) == []
+    now.data.crowds = "objects"
+    assert len(resuming.differences(resuming.inherit(now, before), before)) == 1
+
+
+def test_a_released_dinov2_stays_frozen():
+    config = stored("correspondence")
+    config["model"]["backbone"] |= {"name": "dinov2_small", "frozen_stages": -1}
+    assert complete_config(config).model.backbone.frozen_stages == 4

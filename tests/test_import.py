@@ -9,12 +9,13 @@ import pytest
 import safetensors.numpy
 
 import freqjax
-from freqjax import imports, weights
+from freqjax import weights
 from freqjax.cli import main
 from freqjax.config import make_config, read_config
+from freqjax.config.tasks import without_data
 from freqjax.data.colour import normalise
 from freqjax.models import DINOv2, ResNet
-from freqjax.tasks import TASKS
+from freqjax.runs import imports
 from tests import folders
 from tests.checks import assert_close
 from tests.narrow import NARROW, WHOLE, overrides
@@ -46,7 +47,10 @@ def test_dct_mask_matches_the_authors_from_rgb():
     np.testing.assert_array_equal(detections.classes[0], expected["classes"])
     ours = {"boxes": detections.boxes[0], "scores": detections.scores[0], "vectors": vectors[0]}
     assert_close(ours, {name: expected[name] for name in ours}, 1e-4)
-    assert (found.task.class_names[-1], found.task.model_facts["category_ids"][-1]) == ("toothbrush", 90)
+    assert (found.task.class_names[-1], found.task.record.category_ids[-1]) == (
+        "toothbrush",
+        90,
+    )
     assert found.skipped["pixel_std"] == "folded into the first convolution"
 
 
@@ -57,7 +61,7 @@ def test_anc_net_matches_the_authors_and_takes_its_settings_from_the_file():
         found.variables, *images
     )
     assert_close(volume[0, ..., 0], expected["volume"], 1e-4)
-    config = found.task.config
+    config = found.config
     assert (config.augment.size, config.eval.convention) == ((80, 80), "authors")
     assert any(key.startswith("SS.conv2") for key in found.skipped)
 
@@ -129,14 +133,14 @@ def test_mscan_loads_as_a_backbone_alone(tmp_path):
     state = weights.read_state_dict(WHOLE / "segnext.pth")
     alone = {k.removeprefix("backbone."): x for k, x in state.items() if k.startswith("backbone.")}
     np.savez(tmp_path / "mscan.npz", **alone, **{"head.weight": np.zeros((3, 16))})
-    loaded = weights.pretrained_backbone(found.task.backbone, tmp_path / "mscan.npz")
+    loaded = weights.pretrained_backbone(found.task.model.backbone, tmp_path / "mscan.npz")
     assert_close(loaded, {name: tree["backbone"] for name, tree in found.variables.items()}, 0)
 
 
 def test_mmdetections_names_fill_a_mask_rcnn(tmp_path):
     """The neck's and the backbone's are ours already. Each array holds its own number."""
     config = make_config(read_config("freqfusion_mask_rcnn_r50_coco"), overrides("dct_mask.pkl"))
-    shapes = jax.eval_shape(TASKS["instance"].without_data(config).init, jax.random.key(0))
+    shapes = jax.eval_shape(without_data(config).init, jax.random.key(0))
     theirs = {
         "rpn.conv": "rpn_head.rpn_conv",
         "rpn.objectness_logits": "rpn_head.rpn_cls",

@@ -7,12 +7,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jax.sharding import AxisType, PartitionSpec
 
+from benchmarks.platforms import formulations_of
 from freqjax import losses
 from freqjax.metrics import Confusion
-from tests.checks import assert_close, normal
+from tests.checks import assert_close, assert_same_function, normal
 
 LOGITS = normal(0, 2, 5, 7, 4)
 seeds = st.integers(0, 2**16)
+
+
+@pytest.fixture(autouse=True)
+def _no_implicit_rank_promotion():
+    with jax.numpy_rank_promotion("raise"):
+        yield
 
 
 def random_labels(seed, values=(0, 1, 2, 255)):
@@ -26,6 +33,50 @@ def test_cross_entropy_weighs_classes_and_counts_ignored_pixels_in_the_mean(seed
     each = optax.softmax_cross_entropy_with_integer_labels(LOGITS, safe) * weights[safe]
     expected = np.where(labels == 255, 0, each).mean()
     assert_close(losses.cross_entropy(LOGITS, labels, class_weights=weights), expected)
+
+
+@pytest.mark.parametrize("gamma", [0.5, 2])
+def test_the_focal_loss_follows_its_formula(gamma):
+    labels, weights = random_labels(0), np.array([0.5, 2, 1, 3])
+    safe, logits = np.where(labels == 255, 0, labels), LOGITS[:, ::2, ::3]
+
+    def plainly(logits):
+        resized = jax.image.resize(logits, LOGITS.shape, "linear")
+        each = optax.softmax_cross_entropy_with_integer_labels(resized, safe)
+        return ((labels != 255) * weights[safe] * (1 - jnp.exp(-each)) ** gamma * each).mean()
+
+    def ours(logits):
+        return losses.segmentation(logits, labels, class_weights=weights, focal_gamma=gamma)[0]
+
+    assert_same_function(ours, plainly, logits)
+
+
+@pytest.mark.usefixtures("platform")
+def test_the_focal_loss_has_a_finite_gradient_where_it_is_certain():
+    def total(logits):
+        labels, gammas = np.zeros(3, int), (1e-3, 0.5, 1, 50)
+        return sum(losses.cross_entropy(logits, labels, focal_gamma=gamma) for gamma in gammas)
+
+    value, gradient = jax.jit(jax.value_and_grad(total))(
+        np.array([[0, -np.inf], [200, 0], [0, -16]])
+    )
+    assert 0 <= value < 1e-6
+    assert (abs(gradient) < 1e-6).all()
+
+
+def test_on_an_accelerator_the_focal_loss_saves_no_resized_logits():
+    def loss(logits):
+        return losses.segmentation(logits, np.zeros((1, 32, 32), int), focal_gamma=2)[0]
+
+    with formulations_of("cuda"):
+        saved = jax.eval_shape(lambda x: jax.vjp(loss, x)[1], normal(0, 1, 8, 8, 50))
+    assert sum(x.size for x in jax.tree.leaves(saved)) < 32 * 32 * 50 / 4
+
+
+@pytest.mark.parametrize("gamma", [-1, np.nan, np.inf])
+def test_a_bad_focal_gamma_is_named(gamma):
+    with pytest.raises(ValueError, match="focal_gamma must be finite and at least 0"):
+        losses.segmentation(LOGITS, random_labels(0), focal_gamma=gamma)
 
 
 @given(seeds)

@@ -11,6 +11,7 @@ import pytest
 from freqjax import cli, engine
 from freqjax.cli import process, train
 from freqjax.config import read_config
+from freqjax.config.training import make_plan
 from tests.launch import ROOT
 
 PAGE = (ROOT / "docs/pods.md").read_text()
@@ -68,7 +69,7 @@ def test_a_launch_fits_its_devices_and_shares_what_it_writes(parse, section, fac
     (arguments,) = trainings(SECTIONS[section])
     options, config = parse(arguments)
     devices = math.prod(number(factor, SECTIONS[section]) for factor in factors)
-    plan = engine.Plan.of(config, engine.abstract_mesh(devices, config.train.fsdp))
+    plan = make_plan(config, engine.abstract_mesh(devices, config.train.fsdp))
     assert plan.batch_size % devices == 0
     for folder in (options.workdir, options.compilation_cache, config.data.cache_dir):
         assert folder.startswith(shared)

@@ -17,7 +17,7 @@ from PIL import Image
 import freqjax
 from freqjax.cli import main
 from freqjax.data.instance.masks import decode_rle
-from freqjax.tasks.files import distinct
+from freqjax.reporting.files import distinct
 from tests import coco, folders, pairs
 from tests.checks import assert_close
 from tests.test_format_1 import FORMAT_1, predict
@@ -92,7 +92,8 @@ def test_16_bit_input_is_scaled_by_the_checkpoints_range(tmp_path):
     images, labels = reference("semantic").values()
     predictor = freqjax.load(FORMAT_1 / "semantic")
     np.testing.assert_array_equal(predictor(images * np.uint16(257)), labels)
-    predictor.config.data.intensity_range = (0, 4095)
+    overrides = {"data.intensity_range": "0,4095"}
+    predictor = freqjax.runs.open_run(FORMAT_1 / "semantic", None, overrides).predictor()
     np.testing.assert_array_equal(predictor(images * np.uint16(16)), labels)
 
 
@@ -194,8 +195,8 @@ def test_an_export_of_format_1_opens_and_a_damaged_one_is_named(tmp_path):
     (folder / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(ValueError, match=r"Cannot read .*model\.safetensors"):
         freqjax.load(folder)
-    (folder / "config.json").write_text('{"export_format": 2}')
-    with pytest.raises(ValueError, match=r"export format 2\. Upgrade"):
+    (folder / "config.json").write_text('{"export_format": 3}')
+    with pytest.raises(ValueError, match=r"export format 3\. Upgrade"):
         freqjax.load(folder)
 
 

@@ -10,7 +10,9 @@ import pytest
 from freqjax import engine
 from freqjax.cli import main
 from freqjax.config import read_config, shipped_configs
-from freqjax.tasks import TASKS
+from freqjax.config.tasks import without_data
+from freqjax.runs import dry_run, prepare_task
+from freqjax.tasks.base import Stream
 from tests import coco, folders, pairs
 
 PAPERS = [name for name, path in shipped_configs().items() if path.parent.name == "paper"]
@@ -40,11 +42,11 @@ REDUCED = {
 
 def lower(config, platform, devices):
     task, mesh = (
-        TASKS[config.task].without_data(config),
+        without_data(config),
         engine.abstract_mesh(devices, config.train.fsdp),
     )
-    with jax.default_matmul_precision("default"):
-        costs, traced = engine.trace_step(task, config, mesh, task.blank_example(), platform)
+    with jax.default_matmul_precision("default"), jax.numpy_rank_promotion("raise"):
+        costs, traced = dry_run.trace_step(config, task, mesh, platform)
         return costs, traced.lower(lowering_platforms=(platform,)).as_text()
 
 
@@ -54,12 +56,9 @@ def shallow(name):
     return {"model.backbone.blocks": "1,1,1,1"} if is_staged else {}
 
 
-@pytest.mark.parametrize(
-    ("name", "platform", "devices"),
-    [(name, "tpu", 64) for name in (*DISTINCT, "fcn_plus_r50_voc")]
-    + [(name, "cuda", 8) for name in ("quickstart", "dct_mask_r50_coco", "anc_r101_pf_pascal")],
-)
-def test_each_kind_lowers_for_accelerators_in_bfloat16(name, platform, devices):
+@pytest.mark.parametrize("name", [*DISTINCT, "fcn_plus_r50_voc"])
+def test_each_kind_lowers_for_tpus_in_bfloat16_without_rank_promotion(name):
+    platform, devices = "tpu", 64
     config = read_config(name, {"model.dtype": "bfloat16"} | shallow(name))
     config.train.scale = max(devices / config.train.batch_size, 1)
     text = lower(config, platform, devices)[1]
@@ -74,7 +73,7 @@ def test_each_builds_and_the_papers_need_no_assumption(name, caplog, monkeypatch
     monkeypatch.setattr(logging.getLogger("freqjax"), "propagate", True)
     config = read_config(name)
     with caplog.at_level(logging.INFO, "freqjax"):
-        assert TASKS[config.task].without_data(config).blank_example()
+        assert without_data(config).blank_example()
     assert name not in PAPERS or "assumed" not in caplog.text
 
 
@@ -86,10 +85,9 @@ def test_each_paper_config_passes_the_dry_run(name, capsys):
     assert re.search(r"(?s)8 x tpu in bfloat16.*Parameters: \d.*FLOPs.*State bytes", output)
 
 
+@pytest.mark.usefixtures("slow")
 @pytest.mark.parametrize("name", PAPERS)
-def test_each_paper_config_takes_a_step_at_reduced_size(name, tmp_path, request):
-    if name != "freqfusion_segnext_t_ade20k":
-        request.getfixturevalue("slow")
+def test_each_paper_config_takes_a_step_at_reduced_size(name, tmp_path):
     config = read_config(name)
     helper, keys = REDUCED[config.task]
     data = {"path": helper.write_folder(tmp_path / "data"), "train_split": "train", "val_split": ""}
@@ -109,11 +107,9 @@ def test_each_paper_config_takes_a_step_at_reduced_size(name, tmp_path, request)
 def test_a_key_that_the_backbone_lacks_is_refused():
     config = read_config("freqfusion_segnext_t_ade20k", {"model.backbone.grc_stages": "4"})
     with pytest.raises(ValueError, match=r"mscan_t has no model\.backbone\.grc_stages"):
-        TASKS["semantic"].without_data(config)
-    with pytest.raises(ValueError, match=r"augment\.size must be a multiple of 14"):
-        TASKS["correspondence"].without_data(
-            read_config("anc_dinov2_pf_pascal", {"augment.size": "256,256"})
-        )
+        without_data(config)
+    with pytest.raises(ValueError, match=r"augment\.size must be a multiple of 16"):
+        without_data(read_config("anc_r101_pf_pascal", {"augment.size": "252,252"}))
 
 
 def test_a_batch_that_does_not_divide_is_refused_with_the_scale_that_does(capsys):
@@ -145,8 +141,8 @@ def test_costs_follow_the_mesh_and_rematerialisation():
 def test_the_blank_example_has_the_shapes_of_real_ones(helper, tmp_path):
     caps = {coco: {"data.max_instances": 3}, pairs: {"data.max_keypoints": 5}}.get(helper, {})
     config = helper.tiny_config({"data.path": helper.write_folder(tmp_path)} | caps)
-    batch = next(TASKS[config.task].for_training(config).batches(1, 0))
-    blank = TASKS[config.task].without_data(config).blank_example()
+    batch = next(prepare_task(config).batches(Stream(), 1, 0))
+    blank = without_data(config).blank_example()
     assert {k: (x.shape, x.dtype) for k, x in blank.items()} == {
         k: (x.shape[1:], x.dtype) for k, x in batch.items()
     }

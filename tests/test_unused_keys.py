@@ -4,10 +4,10 @@ import fnmatch
 
 import pytest
 
-from freqjax import engine, runs, unused
+from freqjax import engine, runs
 from freqjax.cli import _take_overrides, main
-from freqjax.config import default_config, flatten, read_config, shipped_configs
-from freqjax.tasks import TASKS
+from freqjax.config import default_config, flatten, read_config, shipped_configs, unused
+from freqjax.config.tasks import TASKS
 from tests.test_format_1 import FORMAT_1
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 import freqjax
 from freqjax.cli import main
 from freqjax.data import walk
-from freqjax.tasks.ledger import Ledger
+from freqjax.reporting.ledger import Ledger
 from tests import coco
 from tests.test_format_1 import FORMAT_1
 

@@ -9,11 +9,12 @@ import pytest
 
 from freqjax import engine, hosts
 from freqjax.config import read_config
+from freqjax.config.tasks import without_data
 from freqjax.data import pipeline
 from freqjax.errors import Stopped
-from freqjax.tasks import TASKS
-from freqjax.tasks.semantic.views import Protocol
+from freqjax.runs import prepare_task
 from tests import coco, folders, pairs
+from tests.reopen import job_of
 
 FUSED = {"model.fusion": "freqfusion"}
 OPTIONS = {
@@ -31,22 +32,22 @@ def config(request, tmp_path):
 
 def test_every_predictor_of_a_config_has_the_model_that_jit_has_seen(config):
     """The model is the static argument of each task's jitted `forward`."""
-    first, second = (TASKS[config.task].for_training(config) for _ in range(2))
+    first, second = (prepare_task(config) for _ in range(2))
     models = {task.predictor({}, engine.make_mesh()).model for task in (first, first, second)}
     assert len(models) == 1
 
 
 def test_a_signal_ends_a_validation_before_its_next_batch(config, monkeypatch):
-    task, told = TASKS[config.task].for_training(config), []
+    task, told = prepare_task(config), []
     monkeypatch.setattr(hosts, "gather", lambda value: told.append(value) or [value])
     with hosts.stopping_on(lambda: signal.SIGTERM), pytest.raises(Stopped, match="SIGTERM"):
-        task.validate({}, engine.make_mesh())
+        job_of(task).validate({}, engine.make_mesh())
     assert told == [signal.SIGTERM]  # The other hosts are not left waiting for its scores.
 
 
 @pytest.mark.parametrize("count", [1, 8, 64])
 def test_hosts_divide_segnexts_shapes_between_them(monkeypatch, count):
-    protocol = Protocol.of(read_config("freqfusion_segnext_t_ade20k"))
+    protocol = without_data(read_config("freqfusion_segnext_t_ade20k")).tiling
     ratios = np.exp(np.random.default_rng(0).laplace(0.2, 0.25, 2000))
     shapes = [protocol.tile_shapes((400, round(400 * ratio))) for ratio in ratios]
     assert len(set(shapes)) > 50

@@ -13,7 +13,7 @@ from benchmarks.baselines import modules, networks
 from benchmarks.case import Case, Shape, Sized, of_module, of_op, random_variables
 from freqjax import losses, ops
 from freqjax.layers.conv import Conv
-from freqjax.models.residual import ResidualBlock, Shift
+from freqjax.models.backbones.residual import ResidualBlock, Shift
 
 
 def carafe(shape: Shape, dtype: Any, size: int, scale: int) -> Case:

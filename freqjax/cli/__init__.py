@@ -65,7 +65,7 @@ def _take_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]
 
 def _take_value(key: str, queue: list[str]) -> str:
     """A flag takes the next word only if that is true or false. Any other key needs it."""
-    from freqjax.config import is_flag
+    from freqjax.config.reading import is_flag
 
     if is_flag(key):
         return queue.pop(0) if queue and queue[0].lower() in ("true", "false") else "True"

@@ -1,20 +1,21 @@
 """Analyse a semantic model's fused features, or how well DCT vectors hold a data set's masks."""
 
 import argparse
+import functools
 from pathlib import Path
 from typing import Any
 
 from freqjax.cli import flags, process
 from freqjax.errors import InputError
 from freqjax.json_text import json_text
-from freqjax.settings import whole
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the command's flags."""
-    subject = parser.add_mutually_exclusive_group()
-    subject.add_argument("--workdir", help=flags.WORKDIR_HELP)
-    subject.add_argument("--config", default="instance", help="without a model (default: instance)")
+    parser.add_argument("--workdir", help=flags.WORKDIR_HELP)
+    parser.add_argument(
+        "--config", help="what builds a model of your own; without --workdir, default: instance"
+    )
     flags.add_step(parser)
     parser.add_argument("--data", help="a data folder (default: the config's data.path)")
     parser.add_argument("--split", help="default: validation for features, training for masks")
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Analyses."""
-    from freqjax.tasks.ledger import Ledger, encode_picture
+    from freqjax.reporting.ledger import Ledger, encode_picture
 
     if options.step is not None and not options.workdir:
         raise InputError("--step chooses a checkpoint, so it needs --workdir.")
@@ -42,23 +43,29 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
 
 
 def _analyse(options: argparse.Namespace, overrides: dict[str, str]) -> Any:
-    from freqjax import runs
     from freqjax.config import read_config
-    from freqjax.tasks import SemanticTask
-    from freqjax.tasks.instance.analysis import analyse_masks
-    from freqjax.tasks.semantic.analysis import analyse_features
+    from freqjax.config.settings import whole
+    from freqjax.reporting.feature_analysis import analyse_features
+    from freqjax.reporting.mask_analysis import analyse_masks
+    from freqjax.tasks.semantic.features import feature_maps
 
     limit = whole(1).check("--limit", options.limit)
     if options.workdir:
-        opened = runs.open_run(options.workdir, options.step, overrides)
-        config = opened.task.config
-        if isinstance(opened.task, SemanticTask):
+        opened = flags.open_run(options, overrides)
+        config, task = opened.config, opened.task
+        if config.task == "semantic":
             split = opened.split_to_score(options.split)
-            return analyse_features(opened.task, opened.variables, split, limit)
+            maps = functools.partial(feature_maps, opened.predictor())
+            return analyse_features(maps, task.data(split), task.class_names, split, limit)
     else:
-        config = read_config(options.config, overrides)
+        config = read_config(options.config or "instance", overrides)
     if config.task != "instance":
         raise InputError(
             "Give the --workdir of a semantic model, or instance segmentation data in --data."
         )
-    return analyse_masks(config, options.split or config.data.train_split, limit)
+    data, mask = config.data, config.model.mask
+    split, coding = (
+        options.split or data.train_split,
+        {"side": mask.size, "length": mask.num_coefficients},
+    )
+    return analyse_masks(data.path, split, limit, crowds=data.crowds, **coding)

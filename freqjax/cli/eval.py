@@ -24,11 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Evaluates."""
-    from freqjax import hosts, paths, runs
+    from freqjax import hosts, paths, reporting
+    from freqjax.runs import exports
 
     cluster.join(options)
     process.cache_compilations(options.compilation_cache)
-    opened = runs.open_run(options.workdir, options.step, overrides)
+    opened = flags.open_run(options, overrides)
     task = opened.task
     split = opened.split_to_score(options.split)
     output = paths.resolve(
@@ -46,8 +47,9 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
 
     if hosts.is_first():
         print(_heading(opened.step, scores))
-        print(task.table(scores))
-    hosts.by_first(lambda: _write(opened, split, scores, output, picture))
+        print(reporting.FOR_TASK[task.name].table(scores))
+    in_export = not options.output and exports.is_export(output.parent)
+    hosts.by_first(lambda: _write(opened, split, scores, output, picture, in_export))
 
 
 def _heading(step: int, scores: dict[str, Any]) -> str:
@@ -66,21 +68,31 @@ def _heading(step: int, scores: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _write(opened: Any, split: str, scores: dict[str, Any], output: Any, picture: Any) -> None:
-    from freqjax.tasks import display
+def _write(
+    opened: Any, split: str, scores: dict[str, Any], output: Any, picture: Any, in_export: bool
+) -> None:
+    """An export is made to be shared, so no path, picture or prediction of the data goes in."""
+    from freqjax.reporting import FOR_TASK, display
 
     def beside(ending: str) -> Any:
         return output.with_name(f"{output.stem}_{ending}")
 
     task, details = opened.task, scores.pop("details")
-    record = {"step": opened.step, "data": task.config.data.path, **scores}
+    record = {"step": opened.step, "data": opened.config.data.path, **scores}
+    if in_export:
+        paths = dict.fromkeys(scores["protocol"].keys() & {"annotations", "pairs"})
+        record |= {"data": None, "protocol": scores["protocol"] | paths}
     output.write_text(json_text(record, indent=2))
     print(f"Wrote {output}")
-    if details.results is not None:
-        beside("results.json").write_text(json_text(details.results))
-        print(f"Wrote {beside('results.json')}")
-    draw = functools.partial(task.picture, opened.variables, opened.mesh, split)
-    pictures = {beside("worst.png"): draw(details.worst(display.PICTURED))}
+    draw = functools.partial(FOR_TASK[task.name].picture, opened.predictor(), task.data(split))
+    pictures = {}
+    if in_export:
+        print("Pictures of the data stay out of an export. Give --output=FILE to get them.")
+    else:
+        if details.results is not None:
+            beside("results.json").write_text(json_text(details.results))
+            print(f"Wrote {beside('results.json')}")
+        pictures[beside("worst.png")] = draw(details.worst(display.PICTURED))
     if details.confusion is not None:
         pictures[beside("confusion.png")] = display.confusion_picture(*details.confusion)
     if picture:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from freqjax.cli import flags
 from freqjax.errors import InputError
-from freqjax.settings import pair, whole
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,16 +17,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Exports."""
-    from freqjax import exports, runs
+    from freqjax.config.settings import pair, whole
+    from freqjax.runs import exports
 
     sides = pair((), whole(16, 16, 2**14), optional=True)
     size = sides.check("--size", sides.parse(options.size))
     batch_size = whole(1).check("--batch_size", options.batch_size)
     if "://" in options.output:
         raise InputError(f"--output must be a local or mounted folder, got {options.output}.")
-    opened = runs.open_run(options.workdir, options.step, overrides)
+    opened = flags.open_run(options, overrides)
     exports.write(
         Path(options.output).expanduser(),
+        opened.config,
         opened.task,
         opened.variables,
         opened.step,

@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Imports."""
-    from freqjax import imports
     from freqjax.config import read_config
+    from freqjax.runs import imports
 
     config = read_config(options.config, overrides)
     imports.import_checkpoint(config, options.checkpoint, options.output)

@@ -16,13 +16,16 @@ def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Inspects."""
     from freqjax import runs
     from freqjax.config import read_config
-    from freqjax.tasks import survey
-    from freqjax.tasks.ledger import Ledger, encode_picture
+    from freqjax.reporting import survey
+    from freqjax.reporting.ledger import Ledger, encode_picture
+    from freqjax.tasks.base import Stream
 
-    task = runs.prepare_task(read_config(options.config, overrides))
+    config = read_config(options.config, overrides)
+    task = runs.prepare_task(config)
     print(survey.describe(task))
     print("\nNo problem stands in the way of training.")
     path = options.output.expanduser()
     path = path / "inspect.png" if path.is_dir() or not path.suffix else path
-    Ledger(path.parent).write({path.name: encode_picture(survey.contact_sheet(task), "PNG")})
+    sheet = survey.contact_sheet(task, task.batches(Stream(config.seed), 1))
+    Ledger(path.parent).write({path.name: encode_picture(sheet, "PNG")})
     print(f"Wrote {path}")

@@ -22,14 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, overrides: dict[str, str]) -> None:
     """Predicts."""
-    from freqjax import runs
-    from freqjax.config import refuse_unused
+    from freqjax.config.reading import refuse_unused
 
     process.cache_compilations(options.compilation_cache)
-    opened = runs.open_run(options.workdir, options.step, overrides)
-    refuse_unused(opened.task.config, overrides, "predict")
-    failed = opened.task.predictor(opened.variables, opened.mesh).write(
-        options.inputs, options.output
-    )
+    opened = flags.open_run(options, overrides)
+    refuse_unused(opened.config, overrides, "predict")
+    failed = opened.predictor().write(options.inputs, options.output)
     print(f"Wrote {options.output.rstrip('/')}/predictions.json and the files that it lists")
     refuse("These files were left out:", failed)

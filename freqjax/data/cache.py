@@ -13,7 +13,7 @@ import io
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -29,7 +29,7 @@ from freqjax.errors import InputError
 
 SPLIT = "examples"  # Each of the user's splits is a data set of its own, with this one TFDS split.
 
-_LAYOUT = 4  # Raise it when a builder stores something else, so that copies are built again.
+_LAYOUT = 5  # Raise it when a builder stores something else, so that copies are built again.
 _THREADS, _READ_AHEAD = 8, 12  # `decoding.room_to_decode` lets fewer work on large images.
 _log = logging.getLogger(__name__)
 
@@ -58,7 +58,9 @@ class Builder(ShardBasedBuilder):
             example.clear()
 
 
-def in_threads(function: Callable[[Item], Result], images: Sequence[Item]) -> Iterator[Result]:
+def in_threads(
+    function: Callable[[Item], Result], images: Sequence[Item]
+) -> Generator[Result, None, None]:
     """`map` with a progress bar, which holds only a few results at a time."""
     pending: collections.deque[Future[Result]] = collections.deque()
     with ThreadPoolExecutor(_THREADS) as pool:

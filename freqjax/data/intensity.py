@@ -1,4 +1,4 @@
-"""Scaling 16-bit images to 8 bits. An image's levels are the span of its ordinary values."""
+"""Scaling 16-bit images to 8 bits. An image's levels are its lowest and highest usual values."""
 
 from collections.abc import Iterable, Sequence
 
@@ -92,11 +92,11 @@ def advice(images: Iterable[Sequence[int]]) -> str:
 
 
 def _is_margin(pixels: np.ndarray) -> bool:
-    """Whether these hold a corner, or a whole row or column, as missing data does."""
+    """Whether the true `pixels` include a corner, or a whole row or column, as no-data does."""
     corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]]
     return bool(corners.any() or pixels.all(axis=0).any() or pixels.all(axis=1).any())
 
 
 def _enclosing(low: int, high: int) -> tuple[int, int]:
-    """From 0 to the top of the bit depth in use; or a narrow band, as it is."""
+    """0 to the top of the bit depth in use; or (low, high) itself, if low is over half of high."""
     return (low, high) if high / 2 < low < high else (0, 2 ** max(high.bit_length(), 8) - 1)

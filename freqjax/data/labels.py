@@ -35,7 +35,7 @@ def labels_by_colour(mask: Raster, listed: Sequence[tuple[int, ...]]) -> np.ndar
     values, known = _whole_numbers(mask.values), pack(np.array(listed))
     if mask.is_bilevel:
         values = values * np.uint8(255)
-    order = np.argsort(known).astype(np.uint8 if len(known) <= 256 else np.uint16)
+    order: np.ndarray = np.argsort(known).astype(np.uint8 if len(known) <= 256 else np.uint16)
     labels: np.ndarray = np.empty(values.shape[:2], order.dtype)
     strays, example = 0, None
     if mask.palette is None:
@@ -49,7 +49,7 @@ def labels_by_colour(mask: Raster, listed: Sequence[tuple[int, ...]]) -> np.ndar
         rgb = part >> shift if mask.palette is None else mask.palette[:, :3].take(part, axis=0)
         rgb = np.broadcast_to(rgb, (*rgb.shape[:2], 3))
         codes = pack(rgb)
-        labels[rows] = order[np.searchsorted(known[order], codes).clip(max=len(known) - 1)]
+        labels[rows] = order.take(np.searchsorted(known.take(order), codes), mode="clip")
         if (unlisted := known[labels[rows]] != codes).any():
             strays, example = strays + unlisted.sum(), example or rgb[unlisted][0].tolist()
     if strays:

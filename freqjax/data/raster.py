@@ -37,7 +37,7 @@ def check_extent(width: int, height: int, pages: int = 1) -> None:
     if pages > 1:
         raise InputError(
             f"is a stack of {pages} pages (frames, slices or channels); save each page as a file "
-            "of its own, or up to three channels as one RGB image"
+            "of its own, or its channels as the bands of one TIFF page"
         )
 
 

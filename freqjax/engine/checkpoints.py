@@ -1,11 +1,12 @@
-"""Checkpoints in a work directory. The only module that touches Orbax.
+"""Checkpoints in a work directory.
 
-checkpoints/latest/STEP/{info,variables,optimizer}
+checkpoints/latest/STEP/{info,variables,optimizer}, and live_variables if `variables` is an average
 checkpoints/best/STEP/{info,variables}
 """
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import uuid
@@ -18,6 +19,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from freqjax import hosts, paths
+from freqjax.engine.mismatch import MismatchError, check_matches
 from freqjax.engine.read_errors import DamagedError, ReadError, reading, reason
 from freqjax.engine.task import Tree
 from freqjax.errors import InputError
@@ -28,13 +30,27 @@ _KEPT = {"latest": 2, "best": 1}
 
 @dataclasses.dataclass(frozen=True)
 class Info:
-    """What a checkpoint says of itself. `score` is set on the best one."""
+    """The JSON record in each checkpoint.
+
+    Attributes:
+        step: Optimiser updates so far.
+        config: The `record` that `train` was given.
+        class_names: The task's.
+        score: The validation score. Only the best checkpoint has one.
+        facts: What the task has learnt about its data.
+        is_average: Whether the item "variables" is a moving average of the trained variables.
+        validations_since_best: Those before this step that have not beaten the best score.
+        checksums: For each item, the sum of its 32-bit words.
+        format_version: Of the whole checkpoint.
+    """
 
     step: int
     config: dict[str, Any]
     class_names: tuple[str, ...]
     score: float | None = None
     facts: dict[str, Any] = dataclasses.field(default_factory=dict)
+    is_average: bool = False
+    validations_since_best: int = 0
     checksums: dict[str, int] = dataclasses.field(default_factory=dict)
     format_version: int = FORMAT_VERSION
 
@@ -49,12 +65,20 @@ def _words(array: jax.Array) -> jax.Array:
     return array.astype(jnp.uint32)
 
 
-@jax.jit
-def _examine(tree: Tree) -> tuple[jax.Array, jax.Array]:
+def _is_sound(array: jax.Array, is_optimizer: bool) -> jax.Array:
+    """Some optimisers keep an infinite scalar, such as the lowest loss before any is known."""
+    return ~jnp.isnan(array) if is_optimizer and not array.ndim else jnp.isfinite(array).all()
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _examine(tree: Tree, is_optimizer: bool) -> tuple[jax.Array, jax.Array]:
     """The sum of all 32-bit words, which no sharding changes, and whether all values are finite."""
-    leaves = jax.tree.leaves(tree)
+    leaves = [
+        jax.random.key_data(x) if jnp.issubdtype(x.dtype, jax.dtypes.prng_key) else x
+        for x in jax.tree.leaves(tree)
+    ]
     sums = [_words(x).sum(dtype=jnp.uint32) for x in leaves]
-    finite = [jnp.isfinite(x).all() for x in leaves]
+    finite = [_is_sound(x, is_optimizer) for x in leaves]
     return jnp.array(sums, jnp.uint32).sum(dtype=jnp.uint32), jnp.array(finite, bool).all()
 
 
@@ -103,26 +127,32 @@ class Checkpoints:
             f"reads up to {FORMAT_VERSION}. Upgrade freqjax."
         )
 
+    def shapes(self, kind: str, step: int) -> Tree:
+        """The shapes and types of a checkpoint's variables."""
+        folder = self._folder(kind) / str(step)
+        with contextlib.closing(ocp.StandardCheckpointHandler()) as handler, reading(folder):
+            stored = handler.metadata(folder / "variables").tree
+        return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), stored)
+
     def read(self, kind: str, step: int, **shapes: Tree) -> dict[str, Tree]:
-        """Restores `variables` or `optimizer` onto the shardings of their `shapes`."""
+        """Restores the named items, such as `variables`, onto the shardings of their `shapes`.
+
+        Raises:
+            MismatchError: If it was written for another model or optimiser.
+            DamagedError: If a file is missing or garbled.
+            ReadError: If it cannot be reached.
+        """
         folder, items, problem = self._folder(kind) / str(step), {}, None
         try:
             checksums = self.read_info(kind, step).checksums
-            # The handler alone has no barrier, at which the others would wait for a failed host.
-            with reading(folder):
-                for name, tree in shapes.items():
-                    _listing(folder / name)  # Orbax reports a forbidden folder as a missing one.
-                    with contextlib.closing(ocp.StandardCheckpointHandler()) as handler:
-                        items[name] = handler.restore(
-                            folder / name, args=ocp.args.StandardRestore(tree)
-                        )
-        except ReadError as error:
+            items = {name: _read_item(folder, name, tree) for name, tree in shapes.items()}
+        except (ReadError, MismatchError) as error:
             problem = error
         if problems := [error for error in hosts.gather(problem) if error]:
             # All hosts raise the same error, and it is damage only if none has another trouble.
             raise min(problems, key=lambda error: isinstance(error, DamagedError))
         for name in sorted(items.keys() & checksums.keys()):
-            if int(_examine(items[name])[0]) != checksums[name]:
+            if int(_examine(items[name], name == "optimizer")[0]) != checksums[name]:
                 raise DamagedError(
                     f"Cannot read the checkpoint {folder}: the checksum of its {name} has changed"
                 )
@@ -156,7 +186,9 @@ class Checkpoints:
 
     def save(self, kind: str, info: Info, **items: Tree) -> None:
         """Starts writing in the background. The arrays may be donated once this returns."""
-        examined = jax.device_get({name: _examine(tree) for name, tree in items.items()})
+        examined = jax.device_get(
+            {name: _examine(tree, name == "optimizer") for name, tree in items.items()}
+        )
         if broken := [name for name, (_, finite) in examined.items() if not finite]:
             raise not_finite(info.step, broken)
         checksums = {name: int(checksum) for name, (checksum, _) in examined.items()}
@@ -200,8 +232,20 @@ def not_finite(step: int, names: list[str]) -> InputError:
     """The error that stops a run which has diverged."""
     return InputError(
         f"Not finite at step {step}: {', '.join(names)}. Earlier checkpoints are intact. Lower "
-        "optimizer.learning_rate or set optimizer.clip_norm."
+        "the learning rate (optimizer.learning_rate) or clip the gradients (optimizer.clip_norm)."
     )
+
+
+def _read_item(folder: epath.Path, name: str, shapes: Tree) -> Tree:
+    # The handler alone has no barrier, at which the other hosts would wait for one that failed.
+    with contextlib.closing(ocp.StandardCheckpointHandler()) as handler:
+        with reading(folder):
+            _listing(folder / name)  # Orbax reports a forbidden folder as a missing one.
+            stored = handler.metadata(folder / name).tree
+        # Orbax's own errors for another tree look like damage, and it casts other types silently.
+        check_matches(folder, name, stored, shapes)
+        with reading(folder):
+            return handler.restore(folder / name, args=ocp.args.StandardRestore(shapes))
 
 
 def _listing(folder: epath.Path) -> list[str]:

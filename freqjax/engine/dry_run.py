@@ -7,26 +7,25 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.sharding import AbstractMesh, Mesh
-from ml_collections import ConfigDict
 
 from freqjax.engine.mesh import batch_sharding
-from freqjax.engine.optimizer import make_optimizer
+from freqjax.engine.optimizer import Optimizer
 from freqjax.engine.plan import Plan
 from freqjax.engine.step import Trainer
-from freqjax.engine.task import Task, Tree
+from freqjax.engine.task import Objective, Tree
 from freqjax.ops.costs import flops
 
 
 @dataclasses.dataclass(frozen=True)
 class Costs:
-    """Of one update.
+    """The costs of one optimiser update.
 
     Attributes:
-        parameters: In all, frozen ones included.
+        parameters: Their number, frozen ones included.
         flops: Of matmuls and convolutions, for each device. A loop whose length depends on the
             data, as RoIAlign's does, counts once.
-        variable_bytes: For each device.
-        optimizer_bytes: Likewise.
+        variable_bytes: Of the variables and their moving average, for each device.
+        optimizer_bytes: Of the optimiser's state, for each device.
     """
 
     parameters: int
@@ -36,11 +35,15 @@ class Costs:
 
 
 def trace_step(
-    task: Task, config: ConfigDict, mesh: Mesh | AbstractMesh, example: Tree, platform: str
+    task: Objective,
+    plan: Plan,
+    optimizer: Optimizer,
+    mesh: Mesh | AbstractMesh,
+    example: Tree,
+    platform: str,
 ) -> tuple[Costs, jax.stages.Traced]:
     """The costs on `platform`, and the step for batches of the shapes of one `example`."""
-    plan = Plan.of(config, mesh)
-    trainer = Trainer(task, make_optimizer(config.optimizer, plan, task.role), mesh, config.seed)
+    trainer = Trainer(task, plan, optimizer, mesh)
 
     def batched(array: Any, size: int) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(
@@ -48,12 +51,12 @@ def trace_step(
         )
 
     batch = jax.tree.map(lambda x: batched(x, plan.batch_size // plan.accumulate), example)
-    votes = batched(jax.ShapeDtypeStruct((), jnp.int32), mesh.size)
-    traced = trainer.step.trace(trainer.shapes, batch, trainer.draw(0), votes)
+    stop_requests = batched(jax.ShapeDtypeStruct((), jnp.int32), mesh.size)
+    traced = trainer.step.trace(trainer.shapes, batch, trainer.rng_seed(1), stop_requests)
     costs = Costs(
         sum(array.size for array in jax.tree.leaves(trainer.shapes.variables["params"])),
         flops(traced.jaxpr.jaxpr, platform) * plan.accumulate / mesh.size,
-        _device_bytes(trainer.shapes.variables),
+        _device_bytes((trainer.shapes.variables, trainer.shapes.average)),
         _device_bytes(trainer.shapes.optimizer),
     )
     return costs, traced

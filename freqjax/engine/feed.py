@@ -17,6 +17,10 @@ _AHEAD = 2
 class Feed:
     """Global batches of `batch_size`, from `start` examples into a task's stream.
 
+    `grain.experimental.device_put` is not used. It calls `jax.device_put`, which needs the whole
+    batch on every host, whereas each host here reads only its own rows. It also takes only a Grain
+    data set, and a task's batches may come from any generator.
+
     Attributes:
         waited: Seconds that the last `refill` spent waiting for the task's pipeline.
     """
@@ -31,7 +35,7 @@ class Feed:
         self.waited = 0.0
 
     def refill(self) -> None:
-        """Starts transfers until enough are under way. Call it while the devices are busy."""
+        """Starts transfers until two batches are ready. Call it while the devices are busy."""
         self.waited = 0.0
         while len(self._ready) < _AHEAD:
             began = time.perf_counter()
@@ -45,8 +49,8 @@ class Feed:
             self.refill()
         return self._ready.popleft()
 
-    def vote(self, number: int) -> jax.Array:
-        """One entry for each device, which holds its own host's `number`."""
+    def for_each_device(self, number: int) -> jax.Array:
+        """An array `[devices]` in which each device's entry is the `number` that its host gave."""
         return self._place(np.full(len(self._mesh.local_devices), number, np.int32))
 
     def close(self) -> None:

@@ -81,14 +81,14 @@ def _flock(path: epath.Path, token: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _lease(path: epath.Path, token: str) -> Iterator[None]:
-    """A bucket has no locks. The holder keeps rewriting an object; one left alone is free."""
+    """A bucket has no locks, so the holder keeps rewriting an object. If that stops, it is free."""
     if earlier := _read(path):
         _check_own(path, earlier)
         time.sleep(_MISSED_BEATS * BEAT_SECONDS)
         if _read(path) not in (earlier, ""):
             raise _in_use(path)
     path.write_text(token)
-    time.sleep(BEAT_SECONDS / 2)  # Of two that start at once, the later write stands.
+    time.sleep(BEAT_SECONDS / 2)  # If two runs start at once, the one that wrote last wins.
     if _read(path) != token:
         raise _in_use(path)
     ended = threading.Event()

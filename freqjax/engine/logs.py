@@ -23,7 +23,7 @@ _UPLOAD_SECONDS = 60
 
 
 def _own_log(workdir: epath.Path, score_name: str) -> epath.Path:
-    """`metrics.jsonl`, unless it has a record that no run of ours would write."""
+    """The path of the log: `metrics.jsonl`, unless another program has written to that file."""
     usual, other = workdir / _METRICS, workdir / _BESIDE_ANOTHER
     if other.exists():
         return other

@@ -25,7 +25,11 @@ def make_mesh(fsdp: int = 1) -> Mesh:
 
 
 def _arrange(devices: Sequence[Any], data: int, fsdp: int) -> np.ndarray:
-    """Keeps as much of fsdp as fits within a slice, whose links are the fast ones."""
+    """Keeps as much of fsdp as fits within a slice, whose links are the fast ones.
+
+    `jax.make_mesh` refuses several slices, so `mesh_utils` places the devices. It has to be told
+    how much of each axis crosses slices, and it refuses slices of unequal size.
+    """
     sizes = collections.Counter(map(_slice_index, devices))
     if len(sizes) == 1:
         return mesh_utils.create_device_mesh((data, fsdp), devices, allow_split_physical_axes=True)
@@ -59,7 +63,10 @@ def _shape(devices: int, fsdp: int) -> tuple[int, int]:
 
 
 def to_local(variables: Tree, mesh: Mesh) -> tuple[Tree, Mesh]:
-    """Whole variables on each of this host's devices, and their mesh, for predicting alone."""
+    """A whole copy of the variables on each of this host's devices, and a mesh of just those.
+
+    With them a host can predict without communicating with the others.
+    """
     local = Mesh(np.reshape(jax.local_devices(), (-1, 1)), _AXES, axis_types=_AUTO)
     if mesh.shape["fsdp"] > 1:
         variables = jax.jit(_same, out_shardings=NamedSharding(mesh, PartitionSpec()))(variables)

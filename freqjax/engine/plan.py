@@ -1,84 +1,80 @@
-"""The engine's config keys, and the sizes and rates that follow from them."""
+"""How long a run is, how large its batches are, and how often it logs, saves and validates."""
 
 import dataclasses
-import math
-from typing import Self
-
-import jax
-from ml_collections import ConfigDict
+import numbers
 
 from freqjax.errors import InputError
-from freqjax.settings import Schema, choice, flag, number, pair, several, text, whole
 
-SCHEMA: Schema = {
-    "seed": whole(0, 0, 2**31 - 1),
-    "train.steps": whole(1000),
-    "train.batch_size": whole(16),
-    "train.accumulate": whole(1),
-    "train.scale": number(1.0, 1e-3),
-    "train.fsdp": whole(1),
-    "train.log_every": whole(50),
-    "train.checkpoint_every": whole(1000),
-    "train.eval_every": whole(1000, 0),
-    "train.init_from": text(),
-    "train.profile_steps": pair((), whole(1), optional=True),
-    "optimizer.name": choice("sgd", "adamw"),
-    "optimizer.learning_rate": number(0.01),
-    "optimizer.backbone_multiplier": number(1.0),
-    "optimizer.momentum": number(0.9, 0, 1),
-    "optimizer.weight_decay": number(5e-4),
-    "optimizer.decay_kernels_only": flag(False),
-    "optimizer.no_decay": several((), text()),
-    "optimizer.clip_norm": number(0.0),
-    "optimizer.schedule": choice("poly", "cosine", "steps", "constant"),
-    "optimizer.power": number(0.9),
-    "optimizer.end_rate": number(0.0),
-    "optimizer.milestones": several((8 / 12, 11 / 12), number(0, 0, 1)),
-    "optimizer.warmup_steps": whole(0, 0),
-    "optimizer.warmup_factor": number(1e-3, 0, 1),
+_COUNTS = {  # The least and the most that each may be.
+    "steps": (1, None),
+    "batch_size": (1, None),
+    "accumulate": (1, None),
+    "seed": (0, 2**31 - 1),
+    "log_every": (1, None),
+    "checkpoint_every": (1, None),
+    "eval_every": (0, None),
+    "patience": (0, None),
 }
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Plan:
-    """The schedule once `train.scale` is applied.
+    """Everything about a run except its task and its optimiser.
 
     Attributes:
         steps: Optimiser updates.
         batch_size: Examples for each update, over all devices.
-        accumulate: Forward passes for each update.
-        warmup_steps: Updates during which the rate climbs.
-        rate_factor: Multiplies the learning rate: linearly for SGD, as a square root for AdamW.
+        accumulate: Forward and backward passes that each update is split into.
+        seed: Of the initial weights, and of the PRNG key that the loss gets.
+        log_every: Steps between rows of the log.
+        checkpoint_every: Steps between checkpoints. Each validation also saves one.
+        eval_every: Steps between validations. With 0, only the last step is validated.
+        profile_steps: The first and the last step of a profiler trace, or () for none.
+        ema_decay: The decay of a moving average of the variables, which is then what is validated
+            and what readers of a checkpoint get. 0 turns it off.
+        patience: Training ends after this many validations in a row without a better score.
+            0 turns that off.
     """
 
-    steps: int
-    batch_size: int
-    accumulate: int
-    warmup_steps: int
-    rate_factor: float
+    steps: int = 1000
+    batch_size: int = 16
+    accumulate: int = 1
+    seed: int = 0
+    log_every: int = 50
+    checkpoint_every: int = 1000
+    eval_every: int = 1000
+    profile_steps: tuple[int, ...] = ()
+    ema_decay: float = 0.0
+    patience: int = 0
 
-    @classmethod
-    def of(cls, config: ConfigDict, mesh: jax.sharding.Mesh | jax.sharding.AbstractMesh) -> Self:
-        """Scales the config, and checks that the batch divides among the devices."""
-        scale, accumulate = config.train.scale, config.train.accumulate
-        batch_size = config.train.batch_size * scale
-        unit = mesh.size * accumulate
-        if not math.isclose(batch_size / unit, round(batch_size / unit)):
-            fitting = math.ceil(batch_size / unit) * unit
+    def __post_init__(self) -> None:
+        """Refuses values that no run could use."""
+        for name, (least, most) in _COUNTS.items():
+            value = getattr(self, name)
+            is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+            if not is_whole or value < least or (most and value > most):
+                bounds = f"from {least} to {most}" if most else f"of at least {least}"
+                raise InputError(f"{name} must be a whole number {bounds}, got {value!r}.")
+            object.__setattr__(self, name, int(value))  # JSON has no NumPy integers.
+        if not 0 <= self.ema_decay < 1:
             raise InputError(
-                f"The batch (train.batch_size x train.scale = {batch_size:g}) must be a multiple "
-                f"of {unit} ({mesh.size} devices x train.accumulate={accumulate}). "
-                f"Try a batch of {fitting}: "
-                f"--config.train.scale={fitting / config.train.batch_size:.12g}"
+                f"ema_decay must be at least 0 and below 1, got {self.ema_decay!r}. Try 0.999."
             )
-        return cls(
-            steps=math.ceil(config.train.steps / scale),
-            batch_size=round(batch_size),
-            accumulate=accumulate,
-            warmup_steps=math.ceil(config.optimizer.warmup_steps / scale),
-            rate_factor=scale if config.optimizer.name == "sgd" else math.sqrt(scale),
-        )
+        if self.patience and not self.eval_every:
+            raise InputError(
+                "patience counts validations, but with eval_every=0 only the last step is "
+                "validated. Set eval_every, or patience=0."
+            )
+
+    def check_divides(self, devices: int) -> None:
+        """Raises unless each of so many devices gets a whole number of examples in each pass."""
+        unit = devices * self.accumulate
+        if self.batch_size % unit:
+            raise InputError(
+                f"batch_size={self.batch_size} must be a multiple of {unit} ({devices} devices x "
+                f"accumulate={self.accumulate}). Try {-(-self.batch_size // unit) * unit}."
+            )
 
     def is_due(self, step: int, every: int) -> bool:
-        """At the last step, and at each multiple of `every` unless that is 0."""
+        """True at the last step, and at each multiple of `every` unless that is 0."""
         return step == self.steps or (every > 0 and step % every == 0)

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from freqjax import hosts
 from freqjax.engine.checkpoints import Checkpoints, Info
+from freqjax.engine.mismatch import MismatchError
 from freqjax.engine.read_errors import DamagedError, ReadError
 from freqjax.engine.step import State, Trainer
 
@@ -25,12 +26,16 @@ def newest_info(checkpoints: Checkpoints) -> Info | None:
     return None
 
 
-def starting_point(trainer: Trainer, checkpoints: Checkpoints) -> tuple[int, State]:
-    """The newest state that is not damaged. Those after it are set aside once it is read."""
+def starting_point(trainer: Trainer, checkpoints: Checkpoints) -> tuple[int, State | None]:
+    """The newest step and state that are not damaged, or else step 0 and no state.
+
+    Newer, damaged checkpoints are set aside, but only once an older one has been read.
+    """
+    _check_average(checkpoints, trainer.shapes.average is not None)
     failures: dict[int, DamagedError] = {}
     for step in reversed(hosts.by_first(checkpoints.steps)):
         try:
-            state = State(**checkpoints.read("latest", step, **trainer.shapes._asdict()))
+            state = State.from_items(checkpoints.read("latest", step, **trainer.shapes.to_items()))
         except DamagedError as error:
             failures[step] = error
             continue
@@ -43,7 +48,17 @@ def starting_point(trainer: Trainer, checkpoints: Checkpoints) -> tuple[int, Sta
             "No checkpoint there can be resumed. Restore one from a copy, or use a new --workdir."
         )
         raise DamagedError("\n".join([*map(str, failures.values()), advice]))
-    return 0, trainer.initial_state()
+    return 0, None
+
+
+def _check_average(checkpoints: Checkpoints, keeps_average: bool) -> None:
+    info = hosts.by_first(lambda: newest_info(checkpoints))
+    if info and info.is_average != keeps_average:
+        how, fix = ("with", "as it was") if info.is_average else ("without", "to 0")
+        raise MismatchError(
+            f"{checkpoints.workdir} was trained {how} a moving average of the weights. Set "
+            f"ema_decay {fix} to resume it, or train in a new work directory."
+        )
 
 
 def best_so_far(checkpoints: Checkpoints) -> Info | None:
@@ -70,7 +85,7 @@ def best_so_far(checkpoints: Checkpoints) -> Info | None:
 def read_live(
     checkpoints: Checkpoints, step: int | str | None, read: Callable[[str, int], Result]
 ) -> Result:
-    """`read(kind, step)` for `Checkpoints.find(step)`; again if training replaces it meanwhile."""
+    """Calls `read(*checkpoints.find(step))`, and again if training has replaced that checkpoint."""
     found = hosts.by_first(lambda: checkpoints.find(step))
     while True:
         try:

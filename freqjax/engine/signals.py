@@ -16,19 +16,25 @@ _watches = itertools.count()
 
 
 @dataclasses.dataclass
-class Request:
-    """The `number` of the signal that this process has got, or 0."""
+class StopRequest:
+    """Whether this process has been asked to stop.
+
+    Attributes:
+        number: The signal that it has got, or 0.
+        is_urgent: Ctrl-C has been pressed twice, so it ends without saving.
+    """
 
     number: int = 0
+    is_urgent: bool = False
 
 
 @contextlib.contextmanager
-def deferred() -> Iterator[Request]:
-    """Notes the signals instead of acting on them. A second Ctrl-C interrupts at once."""
-    request = Request()
+def deferred(request: StopRequest) -> Iterator[None]:
+    """Notes signals in `request` instead of acting on them. A second Ctrl-C interrupts at once."""
 
     def note(number: int, _: object) -> None:
         if number == request.number == signal.SIGINT:
+            request.is_urgent = True
             raise KeyboardInterrupt
         request.number = number
 
@@ -36,17 +42,18 @@ def deferred() -> Iterator[Request]:
     numbers = (signal.SIGTERM, signal.SIGINT) if may_listen else ()
     earlier = {number: signal.signal(number, note) for number in numbers}
     try:
-        yield request
+        yield
     finally:
         for number, handler in earlier.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
-def watch(request: Request) -> Callable[[], int]:
+def watch(request: StopRequest) -> Callable[[], int]:
     """A function that gives the number of a signal that any host has got, or 0.
 
-    It is for work that hosts do at their own pace. A collective would hold each up whenever another
-    compiles, so they leave word with JAX's coordinator. Every host must call `watch` equally often.
+    It is for work that hosts do at their own pace, where a collective would make each wait whenever
+    another compiles. So they share the signal through the key-value store of JAX's coordinator.
+    Every host must call `watch` equally often.
     """
     if jax.process_count() == 1:
         return lambda: request.number

@@ -30,7 +30,7 @@ class SelfSimilarity(nn.Module):
         features: Widths of the two convolutions.
     """
 
-    UNUSED_IN_TORCH: ClassVar[tuple[str, ...]] = ("conv2.",)
+    unused_in_torch: ClassVar[tuple[str, ...]] = ("conv2.",)
 
     window: int = 5
     features: Sequence[int] = (64, 32)
@@ -66,7 +66,7 @@ class ANCHead(nn.Module):
         self_similarity: If off, only the features are correlated.
     """
 
-    UNUSED_IN_TORCH: ClassVar[tuple[str, ...]] = ("SS.conv2.",)
+    unused_in_torch: ClassVar[tuple[str, ...]] = ("SS.conv2.",)
 
     variant: str = "d"
     symmetric: bool = True

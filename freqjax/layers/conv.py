@@ -10,6 +10,7 @@ from flax.linen.dtypes import promote_dtype
 from flax.typing import Dtype, Initializer
 
 from freqjax import ops
+from freqjax.ops.maps import with_rank
 
 he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 xavier_uniform = nn.initializers.xavier_uniform()
@@ -54,5 +55,5 @@ def apply_together(convs: Sequence[Conv], x: jax.Array) -> list[jax.Array]:
     x, kernel, bias = promote_dtype(x, jnp.concatenate(kernels, axis=-1), bias, dtype=first.dtype)
     y = ops.conv2d(x, kernel, stride=first.stride, dilation=first.dilation, groups=first.groups)
     if bias is not None:
-        y += bias
+        y += with_rank(bias, y)
     return jnp.split(y, list(itertools.accumulate(conv.features for conv in convs[:-1])), axis=-1)

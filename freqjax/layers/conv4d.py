@@ -11,6 +11,7 @@ from flax.typing import Dtype
 
 from freqjax import ops
 from freqjax.errors import InputError
+from freqjax.ops.maps import with_rank
 
 
 class Conv4D(nn.Module):
@@ -65,4 +66,4 @@ def convolve(
 ) -> jax.Array:
     """The layer's arithmetic, in `dtype` or by default in the widest of its arguments' types."""
     volume, kernel, bias = promote_dtype(volume, kernel, bias, dtype=dtype)
-    return ops.conv4d(volume, kernel) + bias
+    return ops.conv4d(volume, kernel) + with_rank(bias, volume)

@@ -13,7 +13,7 @@ from freqjax import ops
 from freqjax.errors import InputError, check_choice
 from freqjax.layers.conv import Conv, apply_together
 from freqjax.layers.offsets import OffsetGenerator
-from freqjax.ops.maps import as_batch, widen
+from freqjax.ops.maps import as_batch, widen, with_rank
 from freqjax.ops.resize import METHODS
 
 _SIZES = ("lowpass_kernel", "highpass_kernel", "encoder_kernel")
@@ -161,15 +161,19 @@ class FreqFusion(nn.Module):
         logits = widen(logits)
         if self.hamming_window:
             window = np.hamming(round(logits.shape[-1] ** 0.5))
-            logits += jnp.asarray(np.log(np.outer(window, window)).ravel(), logits.dtype)
+            taper = jnp.asarray(np.log(np.outer(window, window)).ravel(), logits.dtype)
+            logits += with_rank(taper, logits)
         return nn.softmax(logits)
 
     def _sharpen(self, x: jax.Array, filters: jax.Array, *, residual: bool) -> jax.Array:
-        """X - blur(x), plus x if `residual`. Folding x into the centre tap saves a pass."""
+        """Gives x - blur(x), plus x if `residual`. Folding x into the centre tap saves a pass."""
         taps = self.highpass_kernel**2
         identity = (1 + residual) * jax.nn.one_hot(taps // 2, taps, dtype=filters.dtype)
         return ops.carafe(
-            x, identity - filters, kernel_size=self.highpass_kernel, padding=self.padding
+            x,
+            with_rank(identity, filters) - filters,
+            kernel_size=self.highpass_kernel,
+            padding=self.padding,
         )
 
     def _upsample(self, x: jax.Array, filters: jax.Array) -> jax.Array:

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from flax.typing import Dtype, Initializer
 
-from freqjax.ops.maps import widen
+from freqjax.ops.maps import widen, with_rank
 
 _EPSILON = 1e-5
 _MOMENTUM = 0.9
@@ -46,7 +46,9 @@ class BatchNorm(nn.Module):
                 running_var.value = _MOMENTUM * running_var.value + (1 - _MOMENTUM) * unbiased
         # With a constant centre, the backward pass needs only two sums over the map, in one sweep.
         factor, centre = scale * jax.lax.rsqrt(variance + _EPSILON), jax.lax.stop_gradient(mean)
-        return ((wide - centre) * factor + (bias - (mean - centre) * factor)).astype(x.dtype)
+        shift = bias - (mean - centre) * factor
+        centre, factor, shift = (with_rank(vector, x) for vector in (centre, factor, shift))
+        return ((wide - centre) * factor + shift).astype(x.dtype)
 
 
 class GroupNorm(nn.Module):
@@ -67,6 +69,6 @@ class GroupNorm(nn.Module):
             grouped = values.mean(axis=(1, 2)).reshape(batch, 1, 1, self.groups, depth)
             return jax.lax.collapse(jnp.broadcast_to(grouped.mean(-1)[..., None], grouped.shape), 3)
 
-        mean = average(wide)
+        mean, scale, bias = average(wide), with_rank(scale, x), with_rank(bias, x)
         factor = scale * jax.lax.rsqrt(jnp.maximum(average(wide**2) - mean**2, 0) + _EPSILON)
         return (wide * factor + (bias - mean * factor)).astype(x.dtype)

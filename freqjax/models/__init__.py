@@ -7,14 +7,12 @@ needs no table of names.
 from freqjax.models.adapter import Adapter
 from freqjax.models.anc_net import ANCNet
 from freqjax.models.anchors import Anchors
+from freqjax.models.backbones import MSCAN, Backbone, ConvNeXt, DINOv2, ResNet
 from freqjax.models.box_head import BoxHead, Detections
-from freqjax.models.dinov2 import DINOv2
 from freqjax.models.fpn import FPN
 from freqjax.models.grid_head import GridMaskHead
 from freqjax.models.ham_head import HamHead
 from freqjax.models.mask_rcnn import MaskRCNN, Truth
-from freqjax.models.mscan import MSCAN
-from freqjax.models.resnet import ResNet
 from freqjax.models.rpn import RPN
 from freqjax.models.segmenter import Segmenter
 from freqjax.models.semantic_heads import FCNHead, FPNHead
@@ -27,7 +25,9 @@ __all__ = [
     "ANCNet",
     "Adapter",
     "Anchors",
+    "Backbone",
     "BoxHead",
+    "ConvNeXt",
     "DINOv2",
     "Detections",
     "FCNHead",

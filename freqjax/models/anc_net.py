@@ -7,6 +7,7 @@ from freqjax import ops
 from freqjax.layers import ANCHead
 from freqjax.layers.anc_head import unit_length
 from freqjax.models.adapter import Adapter
+from freqjax.models.backbones.protocol import stretch_to_fit
 
 
 class ANCNet(nn.Module):
@@ -21,11 +22,13 @@ class ANCNet(nn.Module):
     adapter: Adapter | None = None
 
     def __call__(self, source: jax.Array, target: jax.Array, *, train: bool) -> jax.Array:
-        """Normalised images [B, H, W, 3], which may differ in size -> [B, Hs, Ws, Ht, Wt, 1].
+        """Normalised images [B, H, W, C], which may differ in size -> [B, Hs, Ws, Ht, Wt, 1].
 
+        Each image is first stretched to the nearest size that the backbone takes.
         Training needs mutable "batch_stats" unless the backbone's are frozen.
         """
-        maps = [self.backbone(images, train=train)[-1] for images in (source, target)]
+        fitted = [stretch_to_fit(images, self.backbone) for images in (source, target)]
+        maps = [self.backbone(images, train=train)[-1] for images in fitted]
         if self.adapter:
             maps = [self.adapter(x, train=train) for x in maps]
         return self.head(*maps) if self.head else ops.correlation(*map(unit_length, maps))

@@ -1,6 +1,7 @@
 """The feature pyramid (Lin et al., CVPR 2017), with a choice of fusion."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,16 +22,20 @@ def top_down(
     levels: Sequence[jax.Array],
     fusion: str,
     freqfusion: Callable[..., FreqFusion],
-    dilated_levels: Sequence[int],
+    strides: Sequence[int],
 ) -> list[jax.Array]:
-    """Adds each level to the next finer one, from the top. The calling module owns the weights."""
+    """Adds each level to the next finer one, from the top. The calling module owns the weights.
+
+    Two levels with the same stride are added as they are.
+    """
     check_choice("fusion", fusion, FUSIONS)
     levels = list(levels)
+    same_size = {i for i, pair in enumerate(itertools.pairwise(strides)) if pair[0] == pair[1]}
     for i in reversed(range(len(levels) - 1)):
         fine, coarse = levels[i : i + 2]
         if fusion != "freqfusion":
             coarse = ops.resize(coarse, fine.shape[1:3], method=fusion)
-        elif i + 1 not in dilated_levels:
+        elif i not in same_size:
             fine, coarse = freqfusion(name=f"alignment_{i}")(fine, coarse)
         levels[i] = fine + coarse
     return levels
@@ -43,8 +48,8 @@ class FPN(nn.Module):
         features: Width of every output.
         fusion: How a coarse level reaches the next: "nearest", "bilinear" or "freqfusion".
         freqfusion: `FreqFusion`, or a `functools.partial` of it with other options.
-        dilated_levels: Indices of the levels that keep the size of the one before. They are added
-            as they are.
+        strides: The backbone's. They are needed only if it is dilated: two levels with the same
+            stride are added as they are.
         extra_level: A further output at half the size of the last. "subsample" takes every other
             cell of that output. "conv" adds a strided 3x3 convolution of the last input as a level.
     """
@@ -52,7 +57,7 @@ class FPN(nn.Module):
     features: int = 256
     fusion: str = "freqfusion"
     freqfusion: Callable[..., FreqFusion] = FreqFusion
-    dilated_levels: Sequence[int] = ()
+    strides: Sequence[int] = ()
     dtype: Dtype | None = None
     param_dtype: Dtype = jnp.float32
     extra_level: str | None = None
@@ -69,7 +74,7 @@ class FPN(nn.Module):
             name = f"lateral_convs_{len(levels)}_conv"
             laterals.append(conv(size=3, stride=2, name=name)(levels[-1]))
         fuse = functools.partial(self.freqfusion, **types)
-        laterals = top_down(laterals, self.fusion, fuse, self.dilated_levels)
+        laterals = top_down(laterals, self.fusion, fuse, self.strides)
         self.sow("intermediates", "fused", laterals[0])
         outputs = [conv(size=3, name=f"fpn_convs_{i}_conv")(x) for i, x in enumerate(laterals)]
         if self.extra_level == "subsample":

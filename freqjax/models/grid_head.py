@@ -25,7 +25,7 @@ class _Deconv(nn.Module):
         kernel = self.param("kernel", init, (2, 2, self.features, channels), self.param_dtype)
         bias = self.param("bias", nn.initializers.zeros, (self.features,), self.param_dtype)
         x, kernel, bias = promote_dtype(x, kernel, bias, dtype=self.dtype)
-        y = jnp.einsum("byxc,ijfc->byxijf", x, kernel) + bias
+        y = jnp.einsum("byxc,ijfc->byxijf", x, kernel) + jnp.expand_dims(bias, range(5))
         return y.swapaxes(2, 3).reshape(batch, 2 * height, 2 * width, self.features)
 
 

@@ -1,6 +1,7 @@
 """Mask R-CNN (He et al., ICCV 2017) with static shapes, following detectron2."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ import jax
 import jax.numpy as jnp
 
 from freqjax import ops
+from freqjax.errors import InputError
 from freqjax.layers.dct_head import DCTMaskHead
-from freqjax.models.anchors import STRIDES
+from freqjax.models.backbones.protocol import pad_to_fit, strides_of
 from freqjax.models.box_head import (
     BOX_WEIGHTS,
     BoxHead,
@@ -50,8 +52,8 @@ class MaskRCNN(nn.Module):
     """Calling it detects objects; `sample` gives the arguments of its losses.
 
     Attributes:
-        backbone: Gives maps at strides 4 to 32.
-        neck: Gives five from them, at strides 4 to 64.
+        backbone: Gives maps whose `strides` double from each to the next, usually 4 to 32.
+        neck: Gives a map for each of those, and one more at twice the last stride.
         mask_head: With a `DCTMaskHead`, this is DCT-Mask.
         mask_size: The side K of the masks that a `DCTMaskHead`'s vectors encode.
         sampling_ratio: That of `ops.roi_align`.
@@ -84,14 +86,22 @@ class MaskRCNN(nn.Module):
         """Whether masks are DCT vectors, and not grids of logits."""
         return isinstance(self.mask_head, DCTMaskHead)
 
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The stride of each of the neck's maps."""
+        own = strides_of(self.backbone)
+        return (*own, 2 * own[-1])
+
     def __call__(self, images: jax.Array, extents: jax.Array) -> tuple[Detections, jax.Array]:
-        """Takes normalised, padded images [B, H, W, 3] and each one's (height, width) [B, 2].
+        """Takes normalised, padded images [B, H, W, C] and each one's (height, width) [B, 2].
 
         Returns:
             The detections, and their masks: DCT vectors [B, D, N], or logits [B, D, 28, 28].
         """
-        levels = self.neck(self.backbone(images, train=False))
-        proposals = self.rpn(levels, extents, candidates=self.proposals, count=self.proposals)
+        levels = self._pyramid(images, train=False)
+        proposals = self.rpn(
+            levels, extents, candidates=self.proposals, count=self.proposals, strides=self.strides
+        )
         logits, deltas = self.box_head(self._pool(levels, {_BOX_BINS: proposals.boxes})[_BOX_BINS])
         select = functools.partial(
             select_detections,
@@ -108,14 +118,20 @@ class MaskRCNN(nn.Module):
     ) -> dict[str, dict[str, jax.Array]]:
         """The training pass. It needs mutable "batch_stats" unless the backbone's are frozen.
 
+        A backbone with drop-path also needs a "dropout" key.
+
         Returns:
             Predictions beside their targets, for `losses.mask_rcnn`. Each entry has the name and
             the arguments of one loss: "rpn", "box_head", and "dct_mask" or "grid_mask".
         """
-        levels = self.neck(self.backbone(images, train=True))
+        levels = self._pyramid(images, train=True)
         keys = jax.random.split(key, (2, len(images)))
         proposals = self.rpn(
-            levels, extents, candidates=self.train_candidates, count=self.proposals
+            levels,
+            extents,
+            candidates=self.train_candidates,
+            count=self.proposals,
+            strides=self.strides,
         )
         draw = functools.partial(sample_rois, count=self.rois, most_foreground=self.foreground_rois)
         samples = jax.vmap(draw)(
@@ -126,10 +142,19 @@ class MaskRCNN(nn.Module):
         pooled = self._pool(levels, {_BOX_BINS: samples.boxes, _MASK_BINS: leading.boxes})
         mask_loss = "dct_mask" if self.has_dct_head else "grid_mask"
         return {
-            "rpn": self.rpn.sample(levels, extents, truth.boxes, truth.valid, keys[1]),
+            "rpn": self.rpn.sample(
+                levels, extents, truth.boxes, truth.valid, keys[1], self.strides
+            ),
             "box_head": self._box_terms(pooled[_BOX_BINS], samples, truth),
             mask_loss: self._mask_terms(pooled[_MASK_BINS], leading, truth),
         }
+
+    def _pyramid(self, images: jax.Array, train: bool) -> list[jax.Array]:
+        if any(coarse != 2 * fine for fine, coarse in itertools.pairwise(self.strides)):
+            raise InputError(
+                f"MaskRCNN needs a backbone whose strides double, got {self.strides[:-1]}."
+            )
+        return self.neck(self.backbone(pad_to_fit(images, self.backbone), train=train))
 
     def _box_terms(self, pooled: jax.Array, samples: Samples, truth: Truth) -> dict[str, jax.Array]:
         logits, deltas = self.box_head(pooled)
@@ -165,4 +190,4 @@ class MaskRCNN(nn.Module):
     def _pool(
         self, levels: Sequence[jax.Array], boxes: dict[int, jax.Array]
     ) -> dict[int, jax.Array]:
-        return align_together(levels[:-1], boxes, STRIDES[:-1], self.sampling_ratio)
+        return align_together(levels[:-1], boxes, self.strides[:-1], self.sampling_ratio)

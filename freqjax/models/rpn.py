@@ -12,7 +12,7 @@ from flax.typing import Dtype
 
 from freqjax import ops
 from freqjax.layers.conv import Conv, apply_together
-from freqjax.models.anchors import Anchors, on_image
+from freqjax.models.anchors import STRIDES, Anchors, on_image
 from freqjax.ops.box_matching import match_boxes
 from freqjax.ops.boxes import clip_boxes, decode_boxes, encode_boxes, has_area
 from freqjax.ops.maps import Window, widen
@@ -34,7 +34,7 @@ class Proposals(NamedTuple):
 
 
 class RPN(nn.Module):
-    """Scores and moves the anchors of five pyramid levels, with one head for all of them.
+    """Scores and moves the anchors of a pyramid's levels, with one head for all of them.
 
     Attributes:
         features: Width of the head.
@@ -61,12 +61,20 @@ class RPN(nn.Module):
         self.anchor_deltas = conv(4 * len(self.anchors.ratios), 1)
 
     def __call__(
-        self, levels: Sequence[jax.Array], extents: jax.Array, *, candidates: int, count: int
+        self,
+        levels: Sequence[jax.Array],
+        extents: jax.Array,
+        *,
+        candidates: int,
+        count: int,
+        strides: Sequence[int] = STRIDES,
     ) -> Proposals:
         """`select_proposals` for each image, with no gradient. `extents` is [B, 2]."""
         logits, deltas = jax.lax.stop_gradient(tuple(zip(*map(self.head, levels), strict=True)))
-        anchors = self.anchors.on([level.shape[1:3] for level in levels])
-        select = functools.partial(select_proposals, anchors, candidates=candidates, count=count)
+        anchors = self.anchors.on([level.shape[1:3] for level in levels], strides)
+        select = functools.partial(
+            select_proposals, anchors, candidates=candidates, count=count, strides=strides
+        )
         return jax.vmap(select)(logits, deltas, extents)
 
     def head(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -84,20 +92,20 @@ class RPN(nn.Module):
         truth: jax.Array,
         valid: jax.Array,
         keys: jax.Array,
+        strides: Sequence[int] = STRIDES,
     ) -> dict[str, jax.Array]:
         """The arguments of `losses.rpn`, for boxes `truth` [B, G, 4] and one key for each image."""
-        anchors = jnp.concatenate(self.anchors.on([level.shape[1:3] for level in levels]))
+        anchors = jnp.concatenate(self.anchors.on([level.shape[1:3] for level in levels], strides))
 
         @jax.vmap
         def draw(
             extent: jax.Array, truth: jax.Array, valid: jax.Array, key: jax.Array
         ) -> tuple[jax.Array, dict[str, jax.Array]]:
-            match = match_boxes(
-                truth, valid, jnp.where(on_image(anchors, extent)[:, None], anchors, 0)
-            )
+            inside = on_image(anchors, extent, strides)
+            match = match_boxes(truth, valid, jnp.where(inside[:, None], anchors, 0))
             positive, negative = match.labels(_NEGATIVE_BELOW, _POSITIVE_FROM, promote=True)
             chosen, positive, filled = sample_balanced(
-                key, positive, negative & on_image(anchors, extent), self.samples, self.samples // 2
+                key, positive, negative & inside, self.samples, self.samples // 2
             )
             targets = encode_boxes(truth[match.box[chosen]], anchors[chosen], _BOX_WEIGHTS)
             return chosen, {"target_deltas": targets, "positive": positive, "valid": filled}
@@ -118,17 +126,17 @@ class RPN(nn.Module):
         cells, shape = jnp.divmod(chosen, shapes)
         sizes = np.array([level.shape[1:3] for level in levels], np.int32)
         ends = np.cumsum(sizes.prod(axis=1), dtype=np.int32)
-        level = (cells[..., None] >= ends).sum(axis=-1, keepdims=True)
+        level = (cells[..., None] >= ends[None, None]).sum(axis=-1, keepdims=True)
         height, width, end = (jnp.asarray(column)[level] for column in (*sizes.T, ends))
         y, x = jnp.divmod(cells[..., None] - end + height * width, width)
-        dy, dx = np.array(Window(3).offsets, np.int32).T
+        dy, dx = np.array(Window(3).offsets, np.int32).T[:, None, None]
         inside = (y + dy >= 0) & (y + dy < height) & (x + dx >= 0) & (x + dx < width)
         rows = take_rows(
             stack_levels(levels), jnp.where(inside, cells[..., None] + dy * width + dx, 0)
         )
         patches = jnp.where(inside[..., None], rows, 0).reshape(batch, 3 * count, 3, -1)
         logits, deltas = self.head(patches)
-        centres = (jnp.arange(count) * 9 + 4) * shapes + shape
+        centres = (jnp.arange(count)[None] * 9 + 4) * shapes + shape
         return take_rows(logits, centres), take_rows(deltas, centres)
 
 
@@ -140,6 +148,7 @@ def select_proposals(
     *,
     candidates: int,
     count: int,
+    strides: Sequence[int] = STRIDES,
 ) -> Proposals:
     """One image's best `candidates` of each level, clipped, thinned by NMS and cut to `count`."""
     parts = []
@@ -147,7 +156,7 @@ def select_proposals(
         zip(anchors, logits, deltas, strict=True)
     ):
         best, found = top_indices(
-            scores, on_image(references, extent), min(candidates, len(scores))
+            scores, on_image(references, extent, strides), min(candidates, len(scores))
         )
         boxes = clip_boxes(decode_boxes(offsets[best], references[best], _BOX_WEIGHTS), extent)
         parts.append((boxes, scores[best], found & has_area(boxes), jnp.full(len(best), index)))

@@ -34,13 +34,13 @@ class UPerHead(Head):
 
     Attributes:
         fusion: As in `FPN`.
-        freqfusion: Likewise.
-        dilated_levels: Likewise.
+        freqfusion: As in `FPN`.
+        strides: As in `FPN`.
     """
 
     fusion: str = "freqfusion"
     freqfusion: Callable[..., FreqFusion] = FreqFusion
-    dilated_levels: Sequence[int] = ()
+    strides: Sequence[int] = ()
 
     @nn.compact
     def __call__(self, levels: Sequence[jax.Array], *, train: bool) -> jax.Array:
@@ -53,14 +53,16 @@ class UPerHead(Head):
         laterals = [
             self._refine(x, f"lateral_convs_{n}", train, size=1) for n, x in enumerate(lower)
         ]
-        laterals.append(self._refine(_joined([top, *context]), "bottleneck", train))
+        laterals.append(self._refine(_concatenate_resized([top, *context]), "bottleneck", train))
         fuse = functools.partial(self.freqfusion, dtype=self.dtype, param_dtype=self.param_dtype)
-        *lower, top = top_down(laterals, self.fusion, fuse, self.dilated_levels)
+        *lower, top = top_down(laterals, self.fusion, fuse, self.strides)
         self.sow("intermediates", "fused", lower[0])
         lower = [self._refine(x, f"fpn_convs_{n}", train) for n, x in enumerate(lower)]
-        return self._classify(self._refine(_joined([*lower, top]), "fpn_bottleneck", train), train)
+        return self._classify(
+            self._refine(_concatenate_resized([*lower, top]), "fpn_bottleneck", train), train
+        )
 
 
-def _joined(maps: Sequence[jax.Array]) -> jax.Array:
-    """Concatenated at the size of the first."""
+def _concatenate_resized(maps: Sequence[jax.Array]) -> jax.Array:
+    """Resizes the maps to the size of the first, and concatenates their channels."""
     return jnp.concatenate([ops.resize(x, maps[0].shape[1:3]) for x in maps], axis=-1)

@@ -29,7 +29,7 @@ class Match(NamedTuple):
         """From the overlaps [G, A], where G may be 0."""
         highest = iou.max(axis=0, initial=0)
         rows = jnp.arange(len(iou), dtype=jnp.int32)[:, None]
-        index = jnp.where(iou == highest, rows, len(iou)).min(axis=0, initial=len(iou))
+        index = jnp.where(iou == highest[None], rows, len(iou)).min(axis=0, initial=len(iou))
         # Without the second test, a row of zeros would make every candidate a best one.
         is_best = (iou == iou.max(axis=1, keepdims=True)) & (iou > 0)
         return cls(index, highest, is_best.any(axis=0))

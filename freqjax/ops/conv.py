@@ -9,8 +9,7 @@ from jax.sharding import PartitionSpec
 
 from freqjax.ops.conv_gradient import kernel_gradient
 from freqjax.ops.maps import on_any_mesh
-
-Saved = tuple[jax.Array, jax.Array]
+from freqjax.ops.multilinear import contract
 
 
 @on_any_mesh
@@ -69,27 +68,24 @@ def _convolve(
     )
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+@functools.partial(jax.jit, static_argnums=2)
 def _dense(x: jax.Array, kernel: jax.Array, dilation: int) -> jax.Array:
-    return _convolve(x, kernel, dilation)
+    """A convolution at stride 1 with one group, whose kernel has a faster gradient on the CPU."""
+    convolve = functools.partial(_convolve, dilation=dilation)
+    x_shape, kernel_shape = x.shape, kernel.shape
 
+    def of_x(cotangent: jax.Array, kernel: jax.Array) -> jax.Array:
+        like = jnp.zeros_like(cotangent, shape=x_shape)
+        return jax.linear_transpose(lambda x: convolve(x, kernel), like)(cotangent)[0]
 
-def _forward(x: jax.Array, kernel: jax.Array, dilation: int) -> tuple[jax.Array, Saved]:
-    return _dense(x, kernel, dilation), (x, kernel)
+    def by_xla(cotangent: jax.Array, x: jax.Array) -> jax.Array:
+        like = jnp.zeros_like(cotangent, shape=kernel_shape)
+        return jax.linear_transpose(lambda kernel: convolve(x, kernel), like)(cotangent)[0]
 
+    def by_matmuls(cotangent: jax.Array, x: jax.Array) -> jax.Array:
+        return kernel_gradient(x, cotangent, kernel_shape[:2], dilation).astype(cotangent.dtype)
 
-@functools.partial(jax.jit, static_argnums=0)
-def _backward(dilation: int, saved: Saved, cotangent: jax.Array) -> Saved:
-    x, kernel = saved
+    def of_kernel(cotangent: jax.Array, x: jax.Array) -> jax.Array:
+        return jax.lax.platform_dependent(cotangent, x, cpu=by_matmuls, default=by_xla)
 
-    def own(x: jax.Array, cotangent: jax.Array) -> jax.Array:
-        return jax.linear_transpose(lambda k: _convolve(x, k, dilation), kernel)(cotangent)[0]
-
-    def by_matmuls(x: jax.Array, cotangent: jax.Array) -> jax.Array:
-        return kernel_gradient(x, cotangent, kernel.shape[:2], dilation).astype(kernel.dtype)
-
-    (of_x,) = jax.linear_transpose(lambda x: _convolve(x, kernel, dilation), x)(cotangent)
-    return of_x, jax.lax.platform_dependent(x, cotangent, cpu=by_matmuls, default=own)
-
-
-_dense.defvjp(_forward, _backward)
+    return contract((convolve, of_x, of_kernel), None, x, kernel)

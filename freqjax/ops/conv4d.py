@@ -16,6 +16,7 @@ import numpy as np
 
 from freqjax.errors import InputError
 from freqjax.ops.maps import on_any_mesh, widen
+from freqjax.ops.multilinear import contract
 from freqjax.ops.xla import sized_by_platform, widening_einsum
 
 _VALUES_AT_ONCE = {"cpu": 0, "default": 2**27}  # Of each volume, stacked with their taps.
@@ -53,7 +54,9 @@ def conv4d(x: jax.Array, kernel: jax.Array) -> jax.Array:
         return jnp.zeros(shape, dtype)
     # Inside `shard_map`, this makes the kernel vary as `x` does, so that its gradient is summed.
     kernel = widen(kernel) + jnp.zeros_like(x, kernel.dtype, shape=())
-    return _convolve(x.reshape(-1, *x.shape[-5:]).astype(dtype), kernel).reshape(shape)
+    contractions = _convolve, _input_gradient, functools.partial(_kernel_gradient, kernel.shape)
+    volumes = x.reshape(-1, *x.shape[-5:]).astype(dtype)
+    return contract(contractions, None, volumes, kernel).reshape(shape)
 
 
 class _Transform(NamedTuple):
@@ -127,7 +130,7 @@ def _map_rows(
     return sized_by_platform(in_batches, _VALUES_AT_ONCE, rows)
 
 
-@jax.custom_vjp
+@jax.jit
 def _convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """At each frequency, the taps along Wt join the inputs of one matmul, and Ht's its outputs."""
     transform, height = _Transform.of(x, kernel.shape), x.shape[3]
@@ -153,8 +156,12 @@ def _convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return jnp.moveaxis(jnp.tensordot(transform.down.transpose(2, 0, 1), rows, axes=2), 2, 0)
 
 
-def _correlate(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """The gradient of a kernel of this shape."""
+def _input_gradient(cotangent: jax.Array, kernel: jax.Array) -> jax.Array:
+    return _convolve(cotangent, jnp.flip(kernel, (0, 1, 2, 3)).mT)
+
+
+def _kernel_gradient(shape: tuple[int, ...], cotangent: jax.Array, x: jax.Array) -> jax.Array:
+    """For a kernel of this `shape`."""
     transform = _Transform.of(x, shape)
     _, _, tall, wide, channels, features = shape
 
@@ -174,19 +181,3 @@ def _correlate(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> ja
 
     rows = transform.rows(x), transform.rows(cotangent), transform.taps
     return _map_rows(correlate_row, rows, shape).sum(axis=0).transpose(0, 1, 4, 2, 3, 5)
-
-
-def _forward(x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    return _convolve(x, kernel), (x, kernel)
-
-
-def _backward(
-    saved: tuple[jax.Array, jax.Array], cotangent: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    x, kernel = saved
-    mirrored = jnp.flip(kernel, (0, 1, 2, 3)).mT
-    of_x = _convolve(cotangent, mirrored)
-    return of_x, _correlate(x, cotangent, kernel.shape).astype(kernel.dtype)
-
-
-_convolve.defvjp(_forward, _backward)

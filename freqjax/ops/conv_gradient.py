@@ -56,7 +56,7 @@ def _stack(x: jax.Array, first: jax.Array, *, count: int, shifts: Shifts) -> jax
     One gather on all cores, where a concatenation of slices is two copies, the second on one core.
     """
     batch, height, width, channels = x.shape
-    dy, dx = np.array(shifts, np.int32).T
+    dy, dx = np.array(shifts, np.int32).T[:, None, None, None]
     shape = (batch, count, width, len(shifts))
     rows, columns = (jax.lax.broadcasted_iota(jnp.int32, shape, axis) for axis in (1, 2))
     rows, columns = rows + first + dy, columns + dx

@@ -44,14 +44,15 @@ def _dct(x: Any) -> Any:
     """Along the last axis, in the library that `x` belongs to: `jnp`, or NumPy for a constant."""
     length = x.shape[-1]
     spectrum = x.__array_namespace__().fft.rfft(x, n=2 * length)[..., :length]
-    return (spectrum * _twiddles(length).astype(spectrum.dtype)).real
+    twiddles = np.array(_twiddles(length), spectrum.dtype, ndmin=x.ndim)
+    return (spectrum * twiddles).real
 
 
 def _idct(x: jax.Array) -> jax.Array:
     length = x.shape[-1]
     # irfft counts every frequency but the first twice, and divides by the padded length.
     twiddles = _twiddles(length).conj() * np.where(np.arange(length) == 0, 2, 1) * length
-    spectrum = x * twiddles.astype(jnp.promote_types(x.dtype, jnp.complex64))
+    spectrum = x * np.array(twiddles, jnp.promote_types(x.dtype, jnp.complex64), ndmin=x.ndim)
     return jnp.fft.irfft(spectrum, n=2 * length)[..., :length]
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from freqjax.errors import InputError
 
@@ -66,6 +67,14 @@ class Window(NamedTuple):
         """The (dy, dx) of each position, row by row."""
         steps = range(-self.reach, self.reach + 1, self.dilation)
         return [(dy, dx) for dy in steps for dx in steps]
+
+
+def with_rank(values: ArrayLike, like: jax.Array) -> jax.Array:
+    """Gives `values` leading axes of length 1, until it has as many axes as `like`.
+
+    That keeps broadcasting explicit, as `jax_numpy_rank_promotion="raise"` demands.
+    """
+    return jnp.expand_dims(values, range(like.ndim - jnp.ndim(values)))
 
 
 def widen(x: jax.Array) -> jax.Array:

@@ -89,7 +89,7 @@ def _suppress(
 
 def _covers(first: _Boxes, second: _Boxes, threshold: jax.Array) -> jax.Array:
     """[M, N]: which of the `first` boxes would suppress which of the `second`."""
-    alike = first.classes[:, None] == second.classes
+    alike = first.classes[:, None] == second.classes[None]
     return alike & (box_iou(first.corners, second.corners) > threshold)
 
 

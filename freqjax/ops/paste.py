@@ -15,7 +15,7 @@ import numpy as np
 from freqjax.errors import InputError
 from freqjax.ops.boxes import has_area
 from freqjax.ops.dct import unfold_zigzag
-from freqjax.ops.maps import on_any_mesh, widen
+from freqjax.ops.maps import on_any_mesh, widen, with_rank
 
 THRESHOLD = 0.5
 LEAST_SIDE = 0.1  # Of a box that a target is cut from, as in detectron2.
@@ -48,7 +48,7 @@ def _reach(box: Any, cells: int, image_size: tuple[int, int]) -> tuple[Any, Any]
     xp, start, stop = box.__array_namespace__(), box[1::-1], box[:1:-1]
     margin = (stop - start) / cells / 2
     edges = xp.nan_to_num(xp.stack([xp.floor(start - margin), xp.ceil(stop + margin)]))
-    first, last = edges.clip(0, xp.asarray(image_size)).astype(xp.int32)
+    first, last = edges.clip(0, xp.asarray([image_size])).astype(xp.int32)
     return first, xp.maximum(last - first, 0)
 
 
@@ -102,7 +102,7 @@ def dct_paste(
             owners = jnp.searchsorted(ends, numbers, "right", method="compare_all")
             places = jnp.divmod(numbers - jnp.pad(ends, (1, 0))[owners], counts[owners, 1])
             corners = firsts[owners] + _TILE * jnp.stack(places, axis=1)
-            corners = jnp.minimum(corners, np.subtract(image_size, shape).astype(np.int32))
+            corners = jnp.minimum(corners, np.subtract([image_size], shape).astype(np.int32))
             tiles = jax.vmap(functools.partial(draw, shape=shape))(
                 spectra[owners], boxes[owners], corners
             )
@@ -149,15 +149,18 @@ def reframe_masks(masks: jax.Array, frames: jax.Array, boxes: jax.Array, *, size
 
     The result is boolean [..., size, size]. A frame with x1 < x0 holds its mask mirrored.
     """
-    frames, boxes, cells = widen(frames), widen(boxes), masks.shape[-1]
+    frames, boxes = widen(with_rank(frames, boxes)), widen(with_rank(boxes, frames))
+    cells = masks.shape[-1]
 
     def reader(axis: int) -> jax.Array:
         start = boxes[..., axis, None]
         length = jnp.maximum(boxes[..., axis + 2, None] - start, LEAST_SIDE)
-        positions = start + (jnp.arange(size, dtype=boxes.dtype) + 0.5) / size * length
+        positions = (
+            start + with_rank(jnp.arange(size, dtype=boxes.dtype) + 0.5, start) / size * length
+        )
         at = _in_cells(positions, frames[..., axis, None], frames[..., axis + 2, None], cells)
-        steps = jnp.arange(cells)
-        gaps = at[..., None] - steps if axis else at[..., None, :] - steps[:, None]
+        steps = with_rank(jnp.arange(cells), at)
+        gaps = at[..., None] - steps[..., None, :] if axis else at[..., None, :] - steps[..., None]
         return jnp.maximum(1 - abs(gaps), 0)
 
     return _times(_times(reader(1), masks.astype(boxes.dtype)), reader(0)) >= THRESHOLD

@@ -7,9 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from freqjax.ops.maps import Window, on_any_mesh
+from freqjax.ops.multilinear import contract
 from freqjax.ops.xla import isolated, take_rows
-
-Saved = tuple[jax.Array, jax.Array]
 
 
 @on_any_mesh
@@ -21,7 +20,7 @@ def max_pool(x: jax.Array) -> jax.Array:
     return _pool(x)
 
 
-@jax.custom_vjp
+@jax.custom_jvp
 def _pool(x: jax.Array) -> jax.Array:
     """XLA's windows are slow on the CPU, and their gradient serial, so that gets fused gathers."""
     return jax.lax.platform_dependent(x, cpu=_by_gathers, default=_by_windows)
@@ -77,19 +76,26 @@ def _route(winners: jax.Array, cotangent: jax.Array, *, shape: tuple[int, ...]) 
     return sum(terms[1:], terms[0])
 
 
-def _forward(x: jax.Array) -> tuple[jax.Array, Saved]:
-    pooled = _pool(x)
-    return pooled, (x, pooled)
+@isolated
+def _select(tangent: jax.Array, x: jax.Array, pooled: jax.Array) -> jax.Array:
+    """The value of `tangent` at the first maximum of each window of `x`."""
+    winners = jax.lax.collapse(_winners(x, pooled), 1, 3)
+    chosen = jnp.take_along_axis(jax.lax.collapse(tangent, 1, 3), winners, axis=1, mode="clip")
+    return chosen.reshape(pooled.shape)
 
 
-def _backward(saved: Saved, cotangent: jax.Array) -> tuple[jax.Array]:
-    gradient = jax.lax.platform_dependent(
-        *saved,
+def _gradient(cotangent: jax.Array, x: jax.Array, pooled: jax.Array) -> jax.Array:
+    """The transpose of `_select`."""
+    return jax.lax.platform_dependent(
+        x,
+        pooled,
         cotangent,
         cpu=lambda x, pooled, cotangent: _route(_winners(x, pooled), cotangent, shape=x.shape),
         default=lambda x, _, cotangent: jax.vjp(_by_windows, x)[1](cotangent)[0],
     )
-    return (gradient,)
 
 
-_pool.defvjp(_forward, _backward)
+@_pool.defjvp
+def _jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
+    pooled = _pool(*primals)
+    return pooled, contract((_select, _gradient), None, *tangents, fixed=(*primals, pooled))

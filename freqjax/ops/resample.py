@@ -9,10 +9,11 @@ import jax.numpy as jnp
 
 from freqjax.errors import InputError
 from freqjax.ops.maps import as_batch, on_any_mesh, widen
+from freqjax.ops.multilinear import contract
 from freqjax.ops.xla import isolated, sum_channels, take_rows
 
 Corners = list[jax.Array]  # One [B, H, W*G] array for each of the four pixels that are blended.
-Saved = tuple[jax.Array, Corners, Corners]
+Sources = tuple[jax.Array, Corners, Corners]  # A cotangent, indices and weights.
 
 
 @on_any_mesh
@@ -42,11 +43,12 @@ def resample(x: jax.Array, offsets: jax.Array) -> jax.Array:
     for (line, down), (column, across) in itertools.product(
         _brackets(offsets[..., 1], axis=1), _brackets(offsets[..., 0], axis=2)
     ):
-        index = (line * width + column) * groups + jnp.arange(groups)
+        index = (line * width + column) * groups + jnp.arange(groups)[None, None, None]
         indices.append(index.reshape(batch, height, width * groups))
         weights.append((down * across).reshape(batch, height, width * groups))
     rows = x.reshape(batch, height * width * groups, channels // groups)
-    return _blend(rows, indices, weights).reshape(x.shape)
+    contractions = _weighted_sum, _rows_gradient, _weights_gradient
+    return contract(contractions, None, rows, weights, fixed=(indices,)).reshape(x.shape)
 
 
 def _brackets(offset: jax.Array, axis: int) -> list[tuple[jax.Array, jax.Array]]:
@@ -64,14 +66,9 @@ def _brackets(offset: jax.Array, axis: int) -> list[tuple[jax.Array, jax.Array]]
     ]
 
 
-@jax.custom_vjp
-def _blend(rows: jax.Array, indices: Corners, weights: Corners) -> jax.Array:
-    """Weighted sums of rows: [B, H*W*G, D] -> [B, H, W*G, D]."""
-    return _weighted_sum(rows, indices, weights)
-
-
 @isolated
-def _weighted_sum(rows: jax.Array, indices: Corners, weights: Corners) -> jax.Array:
+def _weighted_sum(rows: jax.Array, weights: Corners, indices: Corners) -> jax.Array:
+    """Weighted sums of rows: [B, H*W*G, D] -> [B, H, W*G, D]."""
     terms = (
         widen(take_rows(rows, i)) * w[..., None] for i, w in zip(indices, weights, strict=True)
     )
@@ -79,20 +76,20 @@ def _weighted_sum(rows: jax.Array, indices: Corners, weights: Corners) -> jax.Ar
 
 
 @isolated
-def _dots(rows: jax.Array, indices: Corners, cotangent: jax.Array) -> Corners:
+def _weights_gradient(cotangent: jax.Array, rows: jax.Array, indices: Corners) -> Corners:
     corners = jnp.stack(indices, axis=2)
     products = widen(take_rows(rows, corners)) * cotangent[:, :, None]
     return list(jnp.unstack(sum_channels(products, corners >= 0), axis=2))
 
 
 @jax.vmap
-def _scatter(total: jax.Array, sources: Saved) -> jax.Array:
+def _scatter(total: jax.Array, sources: Sources) -> jax.Array:
     cotangent, indices, weights = sources
-    updates = (jnp.stack(weights)[..., None] * cotangent).astype(total.dtype)
+    updates = (jnp.stack(weights)[..., None] * cotangent[None]).astype(total.dtype)
     return total.at[jnp.stack(indices)].add(updates, mode="promise_in_bounds")
 
 
-def _scatter_by_line(total: jax.Array, sources: Saved) -> jax.Array:
+def _scatter_by_line(total: jax.Array, sources: Sources) -> jax.Array:
     """The CPU writes a scatter's updates out first; one line of them stays in cache."""
 
     def add_line(line: jax.Array, total: jax.Array) -> jax.Array:
@@ -102,20 +99,9 @@ def _scatter_by_line(total: jax.Array, sources: Saved) -> jax.Array:
     return jax.lax.fori_loop(0, sources[0].shape[1], add_line, total)
 
 
-def _forward(rows: jax.Array, indices: Corners, weights: Corners) -> tuple[jax.Array, Saved]:
-    return _blend(rows, indices, weights), (rows, indices, weights)
-
-
-def _backward(saved: Saved, cotangent: jax.Array) -> tuple[jax.Array, None, Corners]:
-    rows, indices, weights = saved
+def _rows_gradient(cotangent: jax.Array, weights: Corners, indices: Corners) -> jax.Array:
+    zeros = jnp.zeros_like(widen(jax.lax.collapse(cotangent, 1, 3)))
     total = jax.lax.platform_dependent(
-        jnp.zeros_like(widen(rows)),
-        (cotangent, indices, weights),
-        cpu=_scatter_by_line,
-        default=_scatter,
+        zeros, (cotangent, indices, weights), cpu=_scatter_by_line, default=_scatter
     )
-    dots = [dot.astype(weights[0].dtype) for dot in _dots(rows, indices, cotangent)]
-    return total.astype(rows.dtype), None, dots
-
-
-_blend.defvjp(_forward, _backward)
+    return total.astype(cotangent.dtype)

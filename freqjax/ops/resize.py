@@ -9,6 +9,7 @@ import numpy as np
 
 from freqjax.errors import InputError, check_choice
 from freqjax.ops.maps import as_batch, on_any_mesh, widen
+from freqjax.ops.multilinear import contract
 from freqjax.ops.xla import isolated, take_rows
 
 METHODS = ("nearest", "bilinear", "bicubic")
@@ -77,7 +78,8 @@ def _resize(x: jax.Array, *, size: tuple[int, ...], method: str, align_corners: 
         if method == "nearest" and target % source == 0:
             x = jnp.repeat(x, target // source, axis=axis)
             continue
-        x = _stretch(x, _Axis(axis, source, target, method, align_corners))
+        ways = (_Axis(axis, source, target, method, align_corners, back) for back in (False, True))
+        x = contract([functools.partial(_stretch, axis=way) for way in ways], None, x)
     return x
 
 
@@ -87,7 +89,7 @@ class _Axis(NamedTuple):
     target: int
     method: str
     align_corners: bool
-    transposed: bool = False
+    transposed: bool
 
     def matrix(self) -> np.ndarray:
         options: dict[str, Any] = {"method": self.method, "align_corners": self.align_corners}
@@ -95,7 +97,6 @@ class _Axis(NamedTuple):
         return matrix.T if self.transposed else matrix
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 def _stretch(x: jax.Array, axis: _Axis) -> jax.Array:
     """A sum of gathers or, on a TPU, a matmul. Its gradient is the same, and never a scatter."""
     matrix = axis.matrix()
@@ -110,12 +111,6 @@ def _stretch(x: jax.Array, axis: _Axis) -> jax.Array:
     return jax.lax.platform_dependent(x, tpu=by_matmul, default=by_gathers)
 
 
-_stretch.defvjp(
-    lambda x, axis: (_stretch(x, axis), None),
-    lambda axis, _, g: (_stretch(g, axis._replace(transposed=not axis.transposed)),),
-)
-
-
 @isolated
 def _sum_taps(x: jax.Array, *, axis: _Axis) -> jax.Array:
     matrix, (batch, height, width, channels) = axis.matrix(), x.shape
@@ -125,6 +120,9 @@ def _sum_taps(x: jax.Array, *, axis: _Axis) -> jax.Array:
     lines, depth = (height, channels) if axis.number == 2 else (1, width * channels)
     rows = x.reshape(batch, lines * x.shape[axis.number], depth)
     starts = jax.lax.broadcasted_iota(jnp.int32, (batch, lines, len(matrix)), 1) * width
-    total = sum(take_rows(rows, starts + pixels[:, n]) * weights[:, n, None] for n in range(count))
+    total = sum(
+        take_rows(rows, starts + pixels[None, None, :, n]) * weights[None, None, :, n, None]
+        for n in range(count)
+    )
     size = (height, len(matrix)) if axis.number == 2 else (len(matrix), width)
     return jnp.asarray(total, x.dtype).reshape(batch, *size, channels)

@@ -15,6 +15,7 @@ import numpy as np
 
 from freqjax.errors import InputError
 from freqjax.ops.maps import on_any_mesh, widen
+from freqjax.ops.multilinear import contract
 from freqjax.ops.roi_bins import Bins
 from freqjax.ops.roi_tiles import Regions, Tiles, over_tiles
 from freqjax.ops.xla import widening_einsum
@@ -111,7 +112,9 @@ def assign_levels(boxes: jax.Array, strides: Sequence[float]) -> jax.Array:
     """The index into rising `strides` for boxes [..., 4]: stride 16 from 224² up to 448²."""
     areas = jnp.prod(boxes[..., 2:] - boxes[..., :2], axis=-1)
     least = (np.array(strides[1:], np.float32) * _CANONICAL_SIDE / _CANONICAL_STRIDE) ** 2
-    return (areas[..., None] >= least).sum(axis=-1, dtype=jnp.int32)
+    return (areas[..., None] >= np.expand_dims(least, tuple(range(areas.ndim)))).sum(
+        axis=-1, dtype=jnp.int32
+    )
 
 
 def stack_levels(levels: Sequence[jax.Array]) -> jax.Array:
@@ -132,7 +135,11 @@ def _align(
             for bins, own in boxes.items()
             if 0 not in shapes[bins]
         }
-        pooled = _pool(table, regions, ratio, table.shape[1]) if regions else {}
+        contractions = (
+            functools.partial(_pool, ratio=ratio),
+            functools.partial(_pool_gradient, ratio=ratio, cells=table.shape[1]),
+        )
+        pooled = contract(contractions, None, table, fixed=(regions,)) if regions else {}
         return {
             bins: pooled[bins].reshape(shape) if bins in pooled else jnp.zeros(shape, table.dtype)
             for bins, shape in shapes.items()
@@ -172,8 +179,7 @@ def _transform(down: jax.Array, across: jax.Array, values: jax.Array) -> jax.Arr
     return squares.reshape(count, outputs**2, -1)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
-def _pool(table: jax.Array, regions: dict[int, Regions], ratio: int, cells: int) -> BySize:
+def _pool(table: jax.Array, regions: dict[int, Regions], ratio: int) -> BySize:
     """Rows [B, cells, C] -> [B, N, P*P, C] for each P."""
 
     @jax.vmap
@@ -193,15 +199,11 @@ def _pool(table: jax.Array, regions: dict[int, Regions], ratio: int, cells: int)
     return jax.tree.map(lambda x: x.astype(table.dtype), over_tiles(add, zeros, regions, ratio))
 
 
-def _forward(
-    table: jax.Array, regions: dict[int, Regions], ratio: int, cells: int
-) -> tuple[BySize, dict[int, Regions]]:
-    return _pool(table, regions, ratio, cells), regions
+def _pool_gradient(
+    cotangents: BySize, regions: dict[int, Regions], ratio: int, cells: int
+) -> jax.Array:
+    """The transpose of `_pool`."""
 
-
-def _backward(
-    ratio: int, cells: int, regions: dict[int, Regions], cotangents: BySize
-) -> tuple[jax.Array, None]:
     @jax.vmap
     def scatter(total: jax.Array, cotangent: jax.Array, tiles: Tiles) -> jax.Array:
         spread = _transform(tiles.down.mT, tiles.across.mT, cotangent[tiles.boxes])
@@ -212,7 +214,4 @@ def _backward(
 
     like = cotangents[min(cotangents)]
     zeros = widen(jnp.zeros_like(like, shape=(len(like), cells, like.shape[-1])))
-    return over_tiles(add, zeros, regions, ratio).astype(like.dtype), None
-
-
-_pool.defvjp(_forward, _backward)
+    return over_tiles(add, zeros, regions, ratio).astype(like.dtype)

@@ -38,8 +38,9 @@ class Bins(NamedTuple):
         slots = slots[..., None, None, :]
         first, span = axis._span(bins)
         pixels, used = first + slots, slots < axis.count_slots(bins, ratio)
-        index = xp.arange(bins, dtype=axis.start.dtype)[:, None]
-        sample = xp.arange(ratio or _NEARBY_SAMPLES, dtype=axis.start.dtype)[:, None, None]
+        lead, dtype = (1,) * self.start.ndim, self.start.dtype
+        index = xp.arange(bins, dtype=dtype).reshape(*lead, 1, -1, 1)
+        sample = xp.arange(ratio or _NEARBY_SAMPLES, dtype=dtype).reshape(*lead, -1, 1, 1)
         samples = ratio or xp.ceil(axis.width)
         if ratio:
             skips, owner = span > 2 * bins * ratio, slots // 2

@@ -59,7 +59,7 @@ def _describe(
     vertical, horizontal, offset = jax.tree.map(lambda field: field[boxes], regions)
     # Numbers past the list's end fall below the last box, where all weights are zero.
     line, column = jnp.divmod(numbers - jnp.pad(ends, (1, 0))[boxes], across[boxes])
-    slots = jnp.arange(_TILE, dtype=jnp.int32)
+    slots = jnp.arange(_TILE, dtype=jnp.int32)[None]
     ys, y_weights = vertical.read(line[:, None] * _TILE + slots, bins, ratio)
     xs, x_weights = horizontal.read(column[:, None] * _TILE + slots, bins, ratio)
     rows = (offset[:, None] + ys * horizontal.length[:, None])[:, :, None] + xs[:, None]

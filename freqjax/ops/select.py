@@ -29,7 +29,10 @@ def _highest(keys: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
     if width > 2:
         groups = jnp.pad(keys, (0, -len(keys) % width)).reshape(-1, width)
         _, best = _sorted(groups.max(axis=1), indices[: len(groups)], count)
-        keys, indices = groups[best].ravel(), (best[:, None] * width + indices[:width]).ravel()
+        keys, indices = (
+            groups[best].ravel(),
+            (best[:, None] * width + indices[None, :width]).ravel(),
+        )
     return _sorted(keys, indices, count)
 
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from freqjax.errors import InputError, check_choice
 from freqjax.ops.maps import on_any_mesh
+from freqjax.ops.multilinear import contract
 from freqjax.ops.xla import isolated, take_rows
 
 
@@ -42,7 +43,7 @@ def global_shift(
     if moved == 0 or x.size == 0:
         return jnp.asarray(x)
     plan = _Plan(grid[0], grid[1], moved, wrap, direction=1)
-    return _permute(x.reshape(-1, *x.shape[-3:]), plan).reshape(x.shape)
+    return _shift(x.reshape(-1, *x.shape[-3:]), plan).reshape(x.shape)
 
 
 def shifted_channels(channels: int, grid: Sequence[int], portion: float) -> int:
@@ -100,7 +101,6 @@ def _take(rows: jax.Array, sources: jax.Array) -> jax.Array:
     return take_rows(rows, jnp.broadcast_to(sources, rows.shape[:2]))
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 @functools.partial(jax.jit, static_argnums=1)
 def _permute(x: jax.Array, plan: _Plan) -> jax.Array:
     return jax.lax.platform_dependent(
@@ -110,9 +110,8 @@ def _permute(x: jax.Array, plan: _Plan) -> jax.Array:
     )
 
 
-_permute.defvjp(
-    lambda x, plan: (_permute(x, plan), None),
-    lambda plan, _, cotangent: (
-        _permute(cotangent, dataclasses.replace(plan, direction=-plan.direction)),
-    ),
-)
+@functools.partial(jax.jit, static_argnums=1)
+def _shift(x: jax.Array, plan: _Plan) -> jax.Array:
+    """`_permute`, with the inverse permutation as its gradient."""
+    inverse = dataclasses.replace(plan, direction=-plan.direction)
+    return contract([functools.partial(_permute, plan=way) for way in (plan, inverse)], None, x)

@@ -14,7 +14,7 @@ from freqjax.ops.maps import on_any_mesh
 from freqjax.ops.resized_sums import keep
 from freqjax.ops.xla import isolated
 
-Pair = tuple[jax.Array, jax.Array]
+TwoArrays = tuple[jax.Array, jax.Array]
 
 
 def one_hot(labels: jax.Array, count: int, axis: int) -> jax.Array:
@@ -39,15 +39,15 @@ def at_label(values: jax.Array, labels: jax.Array, axis: int) -> jax.Array:
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def total_and_own(logits: jax.Array, labels: jax.Array, axis: int) -> Pair:
+def total_and_own(logits: jax.Array, labels: jax.Array, axis: int) -> TwoArrays:
     """Each pixel's log-sum-exp, and the logit of its own class as `at_label` gives it."""
 
-    def in_passes(logits: jax.Array, labels: jax.Array) -> Pair:
+    def in_passes(logits: jax.Array, labels: jax.Array) -> TwoArrays:
         highest = logits.max(axis, keepdims=True)
         powers = jnp.exp(logits - highest).sum(axis, keepdims=True)
         return highest + jnp.log(powers), at_label(logits, labels, axis)
 
-    def in_one_pass(logits: jax.Array, labels: jax.Array) -> Pair:
+    def in_one_pass(logits: jax.Array, labels: jax.Array) -> TwoArrays:
         """With a single reader, XLA fuses whatever makes the logits into this sum."""
         lowest = jnp.finfo(logits.dtype).min  # The difference of two -inf would be NaN.
         own = jnp.where(one_hot(labels, logits.shape[axis], axis), logits, -jnp.inf)
@@ -76,7 +76,7 @@ def _probabilities(logits: jax.Array, total: jax.Array) -> jax.Array:
 
 
 @total_and_own.defjvp
-def _jvp(axis: int, primals: Pair, tangents: Pair) -> tuple[Pair, Pair]:
+def _jvp(axis: int, primals: TwoArrays, tangents: TwoArrays) -> tuple[TwoArrays, TwoArrays]:
     (logits, labels), tangent = primals, tangents[0]
     total, own = map(keep, total_and_own(logits, labels, axis))
     targets = one_hot(labels, logits.shape[axis], axis)

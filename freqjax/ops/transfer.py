@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from freqjax.errors import check_choice
-from freqjax.ops.maps import on_any_mesh, widen
+from freqjax.ops.maps import on_any_mesh, widen, with_rank
 from freqjax.ops.resize import interpolation_matrix
 from freqjax.ops.volumes import Size, check_volume, image_sides, read_at, swap_images, to_cells
 
@@ -28,7 +28,7 @@ def _peaks(scores: jax.Array) -> tuple[jax.Array, jax.Array]:
     """
     best, cells = _best_cells(scores), np.indices(scores.shape[-2:])[::-1].reshape(2, -1)
     scores = jnp.maximum(jax.lax.collapse(scores, -2), 0)
-    dx, dy = (cells[axis] - best[..., axis, None] for axis in range(2))
+    dx, dy = (with_rank(cells[axis], scores) - best[..., axis, None] for axis in range(2))
     near = jnp.where((abs(dx) <= 1) & (abs(dy) <= 1), scores, 0)
     mass, total = (jnp.maximum(x.sum(axis=-1), 1e-30) for x in (near, scores))
     shift = jnp.stack([(near * offsets).sum(axis=-1) / mass for offsets in (dx, dy)], axis=-1)
@@ -78,7 +78,9 @@ def transfer_keypoints(
     check_choice("convention", convention, CONVENTIONS)
     check_volume(volume, points)
     source_grid, target_grid = volume.shape[1:3], volume.shape[3:5]
-    last_source, last_target = (jnp.array(grid[::-1]) - 1 for grid in (source_grid, target_grid))
+    last_source, last_target = (
+        jnp.array([[grid[::-1]]]) - 1 for grid in (source_grid, target_grid)
+    )
     if convention == "authors":
         cells = (widen(points) - 1) / (image_sides(target_size) - 1) * last_target
         cells = jnp.where(cells < 0, cells / (2 * cells - 1), cells)  # Their weights reflect there.
@@ -122,7 +124,10 @@ def spread_matches(
     flows = []
     for index, axis in enumerate((1, 0)):
         cells, pixels = (
-            np.expand_dims((np.arange(size[axis], dtype=matches.dtype) + 0.5) / size[axis], index)
+            np.expand_dims(
+                (np.arange(size[axis], dtype=matches.dtype) + 0.5) / size[axis],
+                (*range(matches.ndim - 3), index - 2),
+            )
             for size in (grid, target_size)
         )
         # Interpolating displacements, not positions, carries them on to the image's edge.

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from freqjax.errors import InputError
-from freqjax.ops.maps import on_any_mesh, widen
+from freqjax.ops.maps import on_any_mesh, widen, with_rank
 from freqjax.ops.xla import widening_einsum
 
 Size = jax.Array | tuple[int, int]  # (height, width), or one for each image, [B, 2].
@@ -68,12 +68,12 @@ def to_cells(points: jax.Array, size: Size, grid: tuple[int, ...]) -> jax.Array:
 
     The edges of an image of this `size` are the grid's.
     """
-    return widen(points) / image_sides(size) * jnp.array(grid[::-1]) - 0.5
+    return widen(points) / image_sides(size) * with_rank(jnp.array(grid[::-1]), points) - 0.5
 
 
 def image_sides(size: Size) -> jax.Array:
-    """(height, width) or [B, 2] of them -> (width, height), to scale points [B, N, 2] by."""
-    return jnp.asarray(size)[..., None, ::-1]
+    """(height, width) or [B, 2] of them -> (width, height) as [1 or B, 1, 2], to scale points."""
+    return jnp.asarray(size).reshape(-1, 1, 2)[..., ::-1]
 
 
 def bilinear_weights(cells: jax.Array, grid: tuple[int, ...], reach: int = 0) -> list[jax.Array]:
@@ -81,10 +81,11 @@ def bilinear_weights(cells: jax.Array, grid: tuple[int, ...], reach: int = 0) ->
 
     With `reach`, the grid's axes are padded by that many cells on each side.
     """
-    return [
-        jnp.maximum(1 - abs(at.clip(0, side - 1)[..., None] - jnp.arange(-reach, side + reach)), 0)
-        for at, side in zip((cells[..., 1], cells[..., 0]), grid, strict=True)
-    ]
+    weights = []
+    for at, side in zip((cells[..., 1:], cells[..., :1]), grid, strict=True):
+        gaps = at.clip(0, side - 1) - with_rank(jnp.arange(-reach, side + reach), at)
+        weights.append(jnp.maximum(1 - abs(gaps), 0))
+    return weights
 
 
 def read_at(maps: jax.Array, cells: jax.Array) -> jax.Array:

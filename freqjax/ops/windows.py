@@ -18,12 +18,26 @@ import jax
 
 from freqjax.ops import windows_fused, windows_tiled
 from freqjax.ops.maps import Window
+from freqjax.ops.multilinear import Contraction, contract
 
-Pair = tuple[jax.Array, jax.Array]
+
+def blend(coarse: jax.Array, taps: jax.Array, window: Window) -> jax.Array:
+    """Weighted sum over each fine pixel's window, in the dtype of `coarse`."""
+    return contract(_contractions(window), coarse, None, taps)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 3))
-def _contract(name: str, first: jax.Array, second: jax.Array, window: Window) -> jax.Array:
+def correlate(coarse: jax.Array, fine: jax.Array, window: Window) -> jax.Array:
+    """Dot products of each fine pixel with its window: maps of one dtype -> float32 or wider."""
+    return contract(_contractions(window), coarse, fine, None)
+
+
+def _contractions(window: Window) -> list[Contraction]:
+    """The functions that give `coarse`, `fine` and `taps`."""
+    return [functools.partial(_run, name, window) for name in ("spread", "blend", "correlate")]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _run(name: str, window: Window, first: jax.Array, second: jax.Array) -> jax.Array:
     chex.assert_equal_shape_prefix([first, second], 1)
     return jax.lax.platform_dependent(
         first,
@@ -31,42 +45,3 @@ def _contract(name: str, first: jax.Array, second: jax.Array, window: Window) ->
         tpu=functools.partial(getattr(windows_tiled, name), window=window),
         default=functools.partial(getattr(windows_fused, name), window=window),
     )
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def blend(coarse: jax.Array, taps: jax.Array, window: Window) -> jax.Array:
-    """Weighted sum over each fine pixel's window, in the dtype of `coarse`."""
-    return _contract("blend", coarse, taps, window)
-
-
-def _blend_forward(coarse: jax.Array, taps: jax.Array, window: Window) -> tuple[jax.Array, Pair]:
-    return blend(coarse, taps, window), (coarse, taps)
-
-
-def _blend_backward(window: Window, saved: Pair, fine: jax.Array) -> Pair:
-    coarse, taps = saved
-    of_coarse = _contract("spread", fine, taps, window)
-    return of_coarse, correlate(coarse, fine, window).astype(taps.dtype)
-
-
-blend.defvjp(_blend_forward, _blend_backward)
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def correlate(coarse: jax.Array, fine: jax.Array, window: Window) -> jax.Array:
-    """Dot products of each fine pixel with its window: maps of one dtype -> float32 or wider."""
-    return _contract("correlate", coarse, fine, window)
-
-
-def _correlate_forward(
-    coarse: jax.Array, fine: jax.Array, window: Window
-) -> tuple[jax.Array, Pair]:
-    return correlate(coarse, fine, window), (coarse, fine)
-
-
-def _correlate_backward(window: Window, saved: Pair, taps: jax.Array) -> Pair:
-    coarse, fine = saved
-    return _contract("spread", fine, taps, window), blend(coarse, taps, window)
-
-
-correlate.defvjp(_correlate_forward, _correlate_backward)

@@ -29,12 +29,12 @@ def _read(x: jax.Array, row: jax.Array, column: jax.Array) -> jax.Array:
 
 
 def _inside(shape: tuple[int, ...], window: Window) -> jax.Array:
-    """Which taps of the fine pixels [B, sH, sW] read a pixel of the map: [sH, sW, k*k]."""
+    """Which taps of the fine pixels [B, sH, sW] read a pixel of the map: [1, sH, sW, k*k]."""
     masks = []
     for side, steps in zip(shape[1:3], np.transpose(window.offsets), strict=True):
         read = np.arange(side)[:, None] // window.scale + steps
         masks.append(jnp.asarray((read >= 0) & (read < side // window.scale)))
-    return masks[0][:, None] & masks[1]
+    return masks[0][None, :, None] & masks[1][None, None]
 
 
 def blend(coarse: jax.Array, taps: jax.Array, *, window: Window) -> jax.Array:
@@ -56,7 +56,7 @@ def _blend(coarse: jax.Array, taps: jax.Array, *, window: Window) -> jax.Array:
 def correlate(coarse: jax.Array, fine: jax.Array, *, window: Window) -> jax.Array:
     """Contracts over the channels, giving `taps`."""
     row, column = _cells((*fine.shape[:-1], window.size**2), window.scale)
-    dy, dx = np.array(window.offsets, np.int32).T
+    dy, dx = np.array(window.offsets, np.int32).T[:, None, None, None]
     products = _read(coarse, row + dy, column + dx) * fine[..., None, :]
     return sum_channels(products, _inside(fine.shape, window))
 

@@ -1,11 +1,8 @@
-"""Each task ties data, model, loss, prediction, metrics and pictures together."""
+"""A task joins a model to its data, loss, prediction and scores."""
 
-from freqjax.tasks.correspondence import CorrespondenceTask
-from freqjax.tasks.instance import InstanceTask
-from freqjax.tasks.semantic import SemanticTask
+from freqjax.tasks.base import Task
+from freqjax.tasks.correspondence import Correspondence
+from freqjax.tasks.instance import Instance
+from freqjax.tasks.semantic import Semantic
 
-TASKS: dict[str, type[SemanticTask | InstanceTask | CorrespondenceTask]] = {
-    "semantic": SemanticTask,
-    "instance": InstanceTask,
-    "correspondence": CorrespondenceTask,
-}
+__all__ = ["Correspondence", "Instance", "Semantic", "Task"]

@@ -30,7 +30,7 @@ def from_torch(
 
     A key matches a variable if the two paths read the same with "_" for every separator, so
     "layer1.0.conv1.weight" fills layer1_0/conv1/kernel. Constant buffers are skipped, and so
-    are keys that begin as one of the module's `UNUSED_IN_TORCH`.
+    are keys that start with a prefix in the module's `unused_in_torch`, if it has that attribute.
 
     Args:
         module: Any Linen module with convolution, dense and normalisation layers.
@@ -53,13 +53,18 @@ def from_torch(
         )
         return module.init(jax.random.key(0), *inputs, **options)
 
-    unused = getattr(module, "UNUSED_IN_TORCH", ())
+    return fill_module(module, jax.eval_shape(init), state_dict)
+
+
+def fill_module(module: object, shapes: Any, state_dict: Mapping[str, Any]) -> dict[str, Any]:
+    """`fill`, without the constant buffers and the keys that `module` declares unused."""
+    unused = getattr(module, "unused_in_torch", ())
     arrays = {
         key: array
         for key, array in state_dict.items()
         if not key.endswith(CONSTANTS) and not key.startswith(unused)
     }
-    return fill(jax.eval_shape(init), arrays, f"this {type(module).__name__}", "check its options")
+    return fill(shapes, arrays, f"this {type(module).__name__}", "check its options")
 
 
 def fill(shapes: Any, state_dict: Mapping[str, Any], owner: str, advice: str) -> dict[str, Any]:

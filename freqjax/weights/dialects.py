@@ -55,6 +55,13 @@ _MMDETECTION: Rules = [
     (r"^mask_head\.upsample", "mask_head.deconv"),
     (r"^mask_head\.conv_logits", "mask_head.predictor"),
 ]
+# transformers 5 has these names for a DINOv2 in memory. Its files on the hub have ours.
+_TRANSFORMERS: Rules = [
+    (r"attention\.q_proj", "attention.attention.query"),
+    (r"attention\.k_proj", "attention.attention.key"),
+    (r"attention\.v_proj", "attention.attention.value"),
+    (r"attention\.o_proj", "attention.output.dense"),
+]
 _ANC_NET: Rules = [
     (r"^FeatureExtraction\.model\.0", "backbone.conv1"),
     (r"^FeatureExtraction\.model\.1", "backbone.bn1"),
@@ -67,6 +74,7 @@ _DIALECTS: dict[str, tuple[str, Rules]] = {
     "detectron2": ("backbone.bottom_up.", _DETECTRON2),
     "mmdetection": ("rpn_head.", _MMDETECTION),
     "ANC-Net": ("FeatureExtraction.", _ANC_NET),
+    "transformers": ("encoder.layer.", _TRANSFORMERS),
     "mmsegmentation": ("", [(r"dwconv\.dwconv", "dwconv")]),
 }
 _SPARE = {
@@ -85,28 +93,28 @@ class Translation:
         dialect: Whose names it had.
         arrays: By our names, in PyTorch's layouts.
         skipped: Why each of the other keys is left out.
-        stride_in_1x1: Whether they are for a ResNet that strides as MSRA's does.
+        options: Options of the backbone that the weights need, but that change no array's shape.
     """
 
     dialect: str
     arrays: dict[str, np.ndarray]
     skipped: dict[str, str]
-    stride_in_1x1: bool
+    options: dict[str, Any]
 
-    def check_strides(self, backbone: Any) -> None:
-        """Where a block strides leaves no trace in its weights, so a mistake would load silently.
+    def check_options(self, backbone: Any) -> None:
+        """Refuses a backbone that sets one of `options` otherwise, which would load silently.
 
         Call this once the arrays are known to fit, or the advice may be wrong.
         """
-        if getattr(backbone, "stride_in_1x1", self.stride_in_1x1) != self.stride_in_1x1:
-            where = "1x1 convolutions, as MSRA's does" if self.stride_in_1x1 else "3x3 convolutions"
-            raise InputError(
-                f"The weights are for a ResNet that strides in its {where}. "
-                f"Set model.backbone.stride_in_1x1={self.stride_in_1x1}."
-            )
+        for name, needed in self.options.items():
+            if (own := vars(backbone).get(name, needed)) != needed:
+                raise InputError(
+                    f"The weights were trained with {name}={needed}, and would give wrong features "
+                    f"with {own}. Set model.backbone.{name}={needed}."
+                )
 
 
-def translate(state: dict[str, np.ndarray], backbone: Any) -> Translation:
+def translate(state: dict[str, np.ndarray]) -> Translation:
     """Renames the keys, and makes the first convolution take our RGB and normalisation."""
     state = {key.removeprefix("module."): array for key, array in state.items()}
     dialect = next(
@@ -118,11 +126,18 @@ def translate(state: dict[str, np.ndarray], backbone: Any) -> Translation:
     rules = _DIALECTS[dialect][1]
     arrays = {_renamed(key, rules): array for key, array in state.items() if key not in skipped}
     is_caffe = dialect in ("Caffe2", "detectron2") and _takes_bgr(state)
-    grouped = getattr(backbone, "groups", 1) > 1
+    grouped = _is_resnext(arrays)
     if dialect in ("Caffe2", "detectron2"):
         arrays |= _missing_statistics(arrays)
         _fold_pixels(arrays, state, is_caffe, grouped)
-    return Translation(dialect, arrays, skipped, stride_in_1x1=is_caffe and not grouped)
+    # Of the published ResNets, only MSRA's stride in their 1x1 convolutions.
+    return Translation(dialect, arrays, skipped, {"stride_in_1x1": is_caffe and not grouped})
+
+
+def _is_resnext(arrays: dict[str, np.ndarray]) -> bool:
+    """Its grouped 3x3 convolutions have fewer inputs for each filter than they have filters."""
+    kernels = (x for key, x in arrays.items() if key.endswith("layer1.0.conv2.weight"))
+    return any(x.ndim == 4 and x.shape[1] < x.shape[0] for x in kernels)
 
 
 def _renamed(key: str, rules: Rules) -> str:
@@ -155,7 +170,10 @@ def _missing_statistics(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 def _fold_pixels(
     arrays: dict[str, np.ndarray], state: dict[str, np.ndarray], is_bgr: bool, grouped: bool
 ) -> None:
-    """Order and scale fold exactly. Means do not, because of the padding, so they must be ours."""
+    """Folds the weights' channel order and pixel scale into the first convolution.
+
+    Other means cannot be folded in exactly, because of the zero padding, so they are refused.
+    """
     order = slice(None, None, -1 if is_bgr else 1)
     means = state.get("pixel_mean", np.array(MEAN)[order]).ravel()[order]
     spreads = state.get("pixel_std", np.array(STD if grouped else (1, 1, 1))[order]).ravel()[order]

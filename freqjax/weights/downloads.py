@@ -1,4 +1,8 @@
-"""Downloads weights, and checks them against the checksums that their publishers give."""
+"""Downloads weights, and checks them against the checksums that their publishers give.
+
+pooch does not fit here: it compares whole hashes, and these publishers give only the first six or
+eight digits, in the file's name.
+"""
 
 import hashlib
 import os

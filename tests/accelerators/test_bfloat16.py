@@ -59,13 +59,8 @@ def run_all(task, root, data):
             train(task, root, platform, data, STEPS, "--config.model.dtype=bfloat16")
 
 
-@pytest.mark.parametrize(
-    "task",
-    [
-        *(pytest.param(t, marks=pytest.mark.long) for t in ("semantic", "instance")),
-        "correspondence",
-    ],
-)
+@pytest.mark.long
+@pytest.mark.parametrize("task", TASKS)
 def test_a_run_resumes_exports_and_learns_alike_as_on_each_platform(task, tmp_path):
     """On real images if there are any."""
     helper, _, folder, _ = TASKS[task]

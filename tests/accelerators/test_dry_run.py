@@ -5,9 +5,9 @@ import types
 import pytest
 from jax.experimental import topologies
 
-from freqjax import dry_run
 from freqjax.cli import main
 from freqjax.engine.hlo import Counts
+from freqjax.runs import dry_run
 
 HLO = """HloModule example
 

@@ -47,6 +47,7 @@ def test_accelerators_get_no_loop_or_branch(name):
         assert name != "freqfusion" or "optimization_barrier" not in text
 
 
+@pytest.mark.usefixtures("slow")
 def test_real_boxes_need_few_passes(real_data, monkeypatch):
     """A batch of 16 COCO images at full size, under an RPN that has learnt to find the objects."""
     listing = json.loads((real_data / "coco_eval/instances_val2014_100.json").read_text())

@@ -15,7 +15,8 @@ from freqjax.data.correspondence.augment import Augmentation
 from freqjax.data.correspondence.layout import find_layout
 from freqjax.data.correspondence.pair import Pair
 from freqjax.data.correspondence.split import Example, PairSplit
-from freqjax.tasks.correspondence import CorrespondenceTask
+from freqjax.runs import prepare_task
+from freqjax.tasks.base import Stream
 from tests import pairs
 
 A, B = "images/0-0a.png", "images/0-0b.png"
@@ -24,7 +25,7 @@ POINTS = [[10.5, 20, 30, 4], [11, 21, 31.25, 5]]
 
 
 def task_on(root, **overrides):
-    return CorrespondenceTask.for_training(pairs.tiny_config({"data.path": root} | overrides))
+    return prepare_task(pairs.tiny_config({"data.path": root} | overrides))
 
 
 def split_of(root, name):
@@ -205,13 +206,13 @@ def test_a_crop_keeps_every_keypoint_on_its_pixel(seed):
 
 
 def test_smoothing_follows_its_schedule_also_after_resuming(tmp_path):
-    task = task_on(
-        pairs.write_folder(tmp_path), **{"train.steps": 8, "augment.colour_jitter": True}
-    )
-    batches = list(itertools.islice(task.batches(4, 0), 8))
+    task = task_on(pairs.write_folder(tmp_path), **{"augment.colour_jitter": True})
+    batches = list(itertools.islice(task.batches(Stream(length=32), 4, 0), 8))
     assert [batch["smoothing"].tolist() for batch in batches] == [
         [size] * 4 for size in (5, 5, 5, 5, 3, 3, 0, 0)
     ]
-    chex.assert_trees_all_equal(list(itertools.islice(task.batches(4, 20), 3)), batches[5:])
+    chex.assert_trees_all_equal(
+        list(itertools.islice(task.batches(Stream(length=32), 4, 20), 3)), batches[5:]
+    )
     with pytest.raises(ValueError, match="one entry fewer"):
         task_on(tmp_path, **{"loss.smoothing": "5,0"})

@@ -4,7 +4,7 @@ import pytest
 from freqjax import metrics
 from freqjax.data.correspondence.pair import Pair
 from freqjax.data.correspondence.split import Example
-from freqjax.tasks.correspondence import report
+from freqjax.reporting import correspondence as report
 from tests.checks import MatchingVector, assert_close
 
 

@@ -11,11 +11,14 @@ from PIL import Image
 import freqjax
 from freqjax import engine
 from freqjax.cli import main
+from freqjax.config.tasks import without_data
 from freqjax.engine.mesh import batch_sharding
 from freqjax.models import Adapter
-from freqjax.tasks.correspondence import CorrespondenceTask
+from freqjax.runs import prepare_task
+from freqjax.tasks.base import Stream
 from tests import pairs
 from tests.checks import normal
+from tests.launch import OPTIMISED, Process
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +45,8 @@ def trained(data, tmp_path_factory):
     }
     options |= {"optimizer.learning_rate": 2e-4, "loss.smoothing_milestones": "0.05,0.1"}
     flags = [f"--config.{key}={value}" for key, value in options.items()]
-    assert main(["train", "--config=correspondence", f"--workdir={workdir}", *flags]) == 0
+    command = ["train", "--config=correspondence", f"--workdir={workdir}", *flags]
+    Process(command, workdir.with_suffix(".log"), 1, dict(OPTIMISED)).finish()
     return workdir
 
 
@@ -88,8 +92,8 @@ def test_the_protocol_can_change_and_is_recorded(trained, tmp_path):
 
 def test_the_sharded_pass_gathers_nothing_and_leaves_a_frozen_backbone_alone(data):
     options = {"model.backbone.frozen_stages": 3, "model.adapter_features": 4}
-    task = CorrespondenceTask.for_training(pairs.tiny_config({"data.path": data, **options}))
-    key, batch = jax.random.key(0), next(task.batches(4, 0))
+    task = prepare_task(pairs.tiny_config({"data.path": data, **options}))
+    key, batch = jax.random.key(0), next(task.batches(Stream(), 4, 0))
     variables = jax.tree.map(
         lambda x: np.full(x.shape, 0.01, x.dtype), jax.eval_shape(task.init, key)
     )
@@ -122,7 +126,7 @@ def test_an_adapter_starts_as_the_identity_and_drops_inputs_only_in_training():
 
 def test_plain_matching_leaves_the_head_and_the_adapter_out(data):
     options = {"eval.matching": "plain", "model.adapter_features": 4, "data.path": data}
-    task = CorrespondenceTask(pairs.tiny_config(options), ())
+    task = without_data(pairs.tiny_config(options))
     variables, mesh = jax.jit(task.init)(jax.random.key(0)), engine.make_mesh()
     del variables["params"]["head"], variables["params"]["adapter"]
     image = data / "images/0-0a.png"

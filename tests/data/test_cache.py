@@ -14,7 +14,7 @@ from freqjax.data import cache, digests, pipeline
 from freqjax.data.semantic import source
 from freqjax.data.semantic.layout import find_layout
 from freqjax.data.semantic.split import SemanticSplit
-from freqjax.tasks import TASKS
+from freqjax.runs import prepare_task
 from tests import bucket, coco, folders, pairs
 from tests.launch import ROOT
 
@@ -50,7 +50,7 @@ def paint(path, label):
 def test_data_that_was_copied_elsewhere_is_not_prepared_again(tmp_path, task, helper):
     def names(root):
         config = helper.tiny_config({"data.path": root, "data.cache_dir": tmp_path / "cache"})
-        return TASKS[task].for_training(config).data("train").names
+        return prepare_task(config).data("train").names
 
     root = helper.write_folder(tmp_path / "data")
     expected, prepared = names(root), copies(tmp_path)

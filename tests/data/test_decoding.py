@@ -13,14 +13,16 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps, PngImagePlugin
 
 from freqjax.data import cache, decoding
+from freqjax.data.bands import Bands
 from freqjax.data.decoding import decode_bands, decode_samples
-from freqjax.data.images import decode_image, examine, load_image
+from freqjax.data.images import examine, load_bands
 from freqjax.data.labels import labels_by_colour, labels_of
 from freqjax.errors import InputError
 
 BANDS = np.random.default_rng(0).integers(0, 2**16, (20, 28, 5), np.uint16)
 RGB = (BANDS[..., :3] >> 8).astype(np.uint8)
 LABELS = RGB[..., 0] % 3
+decode_image = Bands().decode
 
 
 def tiff(*pages, byteorder="<", **options):
@@ -142,9 +144,7 @@ def animation(kind):
         (imagej(), "is a stack of 3 pages"),
         (imagej(truncate=True), "is a stack of 3 pages"),
         (tiff(RGB, RGB[2:]), "is a stack of 2 pages"),
-        (tiff(BANDS, photometric="minisblack", planarconfig="contig"), "has 5 bands"),
-        (tiff(LABELS.astype(np.float32)), "holds float32"),
-        (tiff(LABELS.astype(np.int16)), "holds int16"),
+        (tiff(LABELS.astype(np.complex64)), "holds complex"),
         (tiff(np.zeros((1, 20000), np.uint8))[:400], "is 20000x1, over"),
         (tiff(RGB, compression="jpeg")[:-40], "is damaged"),
     ],
@@ -153,7 +153,7 @@ def animation(kind):
 def test_what_cannot_be_read_is_refused_by_name(tmp_path, data, cause):
     (tmp_path / "a.tif").write_bytes(data)
     with pytest.raises(InputError, match=rf"a\.tif {cause}"):
-        load_image(tmp_path / "a.tif")
+        load_bands(tmp_path / "a.tif")
 
 
 @settings(max_examples=150)

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from freqjax.data.images import decode_image
+from freqjax.data.images import load_image
 from freqjax.data.semantic.classes import read_classes
 from freqjax.data.semantic.layout import find_layout
 from freqjax.data.semantic.split import VOID, SemanticSplit
-from freqjax.tasks.semantic import SemanticTask
+from freqjax.runs import prepare_task
 from tests.folders import tiny_config, write_example, write_folder
 
 
@@ -127,7 +127,7 @@ def truncate(path, to):
 def test_problems_are_refused_by_file_name(root, damage, message):
     damage(root / "images/val/val1.png", root / "masks/val/val1.png")
     with pytest.raises(ValueError, match=message):
-        SemanticTask.for_training(tiny_config({"data.path": root}))
+        prepare_task(tiny_config({"data.path": root}))
 
 
 def test_camvid(real_data, tmp_path):
@@ -141,7 +141,7 @@ def test_camvid(real_data, tmp_path):
 def test_unusual_images_equal_their_plain_form(real_data):
     def read(pattern):
         (path,) = (real_data / "formats/images").glob(pattern)
-        return decode_image(path.read_bytes()).astype(int)
+        return load_image(path).astype(int)
 
     assert abs(read("grey16.png") - read("grey.jpg")).max() <= 1
     for orientation in (3, 5, 6, 8):

@@ -7,12 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from freqjax.config import make_config
 from freqjax.data.digests import of_value
+from freqjax.data.history import History
 from freqjax.data.layout import Layout
+from freqjax.data.splits import DataOptions, Reader, Splits
 from freqjax.errors import InputError
-from freqjax.tasks.history import History
-from freqjax.tasks.splits import Splits
 
 
 class Numbers:
@@ -32,13 +31,10 @@ class Numbers:
 
 
 def splits_of(numbers, history, **options):
-    config = make_config({"task": "semantic", "data": {"path": "numbers", **options}})
-    return Splits(
-        config.data,
-        lambda root: Layout(root, [], str, only="all"),
-        lambda *_, **__: Numbers(numbers),
-        history,
+    reader = Reader(
+        lambda root: Layout(root, [], str, only="all"), lambda *_, **__: Numbers(numbers), None
     )
+    return Splits("numbers", None, DataOptions(**options), reader, history)
 
 
 def train(numbers, history, **options):

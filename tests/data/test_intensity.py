@@ -1,5 +1,7 @@
 """16-bit images keep their contrast, or are refused."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,10 +9,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from freqjax import runs
-from freqjax.data.images import load_image, scale_image
+from freqjax.data.bands import Bands
+from freqjax.data.images import scale_image
 from freqjax.data.intensity import FULL_RANGE, levels_of, measure_range
 from freqjax.errors import InputError
-from freqjax.tasks.semantic.predictor import Predictor
 from tests import coco, folders, pairs
 
 THERMAL = (29200, 29700)
@@ -70,26 +72,24 @@ def test_a_model_of_8_bits_stretches_a_narrow_band():
     ],
 )
 def test_the_predictor_refuses_what_its_range_would_spoil(tmp_path, trained, band, outcome):
-    predictor = object.__new__(Predictor)
-    predictor.config = folders.tiny_config({})
-    predictor.config.data.intensity_range = trained
     Image.fromarray(noise(*band)).save(path := tmp_path / "a.png")
     for image, name in ((path, r"a\.png"), (np.dstack([noise(*band)] * 3), "An image")):
         with pytest.raises(InputError, match=f"{name} has 16-bit values .* nearly {outcome}"):
-            predictor._pixels(image)
-    predictor.config.data.check_intensity = False
-    np.testing.assert_array_equal(predictor._pixels(path), load_image(path, trained))
+            Bands(intensity_range=trained).read(image)
+    unchecked = Bands(intensity_range=trained, check=False)
+    np.testing.assert_array_equal(
+        unchecked.read(path), scale_image(np.dstack([noise(*band)] * 3), trained, check=False)
+    )
 
 
 @pytest.mark.parametrize("helper", [folders, coco, pairs])
 def test_a_split_of_another_depth_is_not_scored(tmp_path, helper):
     deepen(helper.write_folder(tmp_path).rglob("*.png"), lambda grey: grey * 16)
     task = runs.prepare_task(helper.tiny_config({"data.path": tmp_path}))
-    run = runs.Run(task, {}, None, 0)
-    assert run.split_to_score(None) == "val"
-    (_, top), task.config.data.intensity_range = task.config.data.intensity_range, FULL_RANGE
-    with pytest.raises(InputError, match=rf"(?s)such as 0,{top}.*\.png has 16-bit .* black"):
-        run.split_to_score(None)
+    task.check_split("val")
+    record = dataclasses.replace(task.record, bands=Bands(intensity_range=FULL_RANGE))
+    with pytest.raises(InputError, match=r"(?s)such as 0,(2047|4095).*\.png has 16-bit .* black"):
+        task.restore(record).check_split("val")
 
 
 def test_validation_is_checked_unless_training_had_such_images(tmp_path):
@@ -99,4 +99,4 @@ def test_validation_is_checked_unless_training_had_such_images(tmp_path):
     with pytest.raises(InputError, match="3 of the 3 16-bit images of val"):
         runs.prepare_task(folders.tiny_config(options))
     deepen(root.glob("images/train/*"), lambda grey: grey * 16)
-    assert not runs.prepare_task(folders.tiny_config(options)).config.data.check_intensity
+    assert not runs.prepare_task(folders.tiny_config(options)).record.bands.check

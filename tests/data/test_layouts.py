@@ -16,7 +16,7 @@ from freqjax import runs
 from freqjax.data.instance.masks import decode_rle
 from freqjax.data.intensity import measure_range, to_8_bits
 from tests import coco, folders, pairs
-from tests.reopen import reopened
+from tests.reopen import job_of, reopened
 
 COLOURS = np.array([(200, 0, 0), (0, 0, 0), (7, 128, 255)], np.uint8)
 
@@ -51,7 +51,7 @@ def test_without_a_validation_split_one_is_held_out(root, undivided):
     task = task_on(root)
     train, val = task.data("train").names, task.data("val").names
     assert (len(train), len(val), len({*train, *val})) == (5, 1, 6)
-    assert task_on(root, seed=3).facts == task.facts
+    assert job_of(task_on(root, seed=3)).facts == job_of(task).facts
     assert reopened(task).data("val").names == val
 
 
@@ -127,7 +127,7 @@ def test_masks_of_0_and_255_are_two_classes_and_a_mixture_is_refused(root):
 
 
 @pytest.mark.parametrize("helper", [folders, coco, pairs])
-def test_12_bit_images_equal_their_8_bit_form(tmp_path, helper):
+def test_12_bit_images_keep_their_values_unless_a_range_is_given(tmp_path, helper):
     def first_image(task):
         example = task.data("val")[0]
         return example.source if helper is pairs else example.image
@@ -135,9 +135,9 @@ def test_12_bit_images_equal_their_8_bit_form(tmp_path, helper):
     expected = first_image(task_on(helper.write_folder(tmp_path), helper))
     for path in (path for path in tmp_path.rglob("*.png") if "masks" not in path.parts):
         cv2.imwrite(path, cv2.imread(path).astype(np.uint16) * 16)
-    task = task_on(tmp_path, helper)
-    assert task.config.data.intensity_range == (0, 4095)
-    np.testing.assert_array_equal(first_image(task), expected)
+    np.testing.assert_array_equal(first_image(task_on(tmp_path, helper)), expected * np.uint16(16))
+    scaled = task_on(tmp_path, helper, **{"data.intensity_range": "0,4095"})
+    np.testing.assert_array_equal(first_image(scaled), expected)
 
 
 @settings(max_examples=50)

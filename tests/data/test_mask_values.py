@@ -12,9 +12,9 @@ from freqjax.data.labels import labels_by_colour
 from freqjax.data.raster import Raster
 from freqjax.data.softness import Greys, examine_greys
 from freqjax.errors import InputError
-from freqjax.tasks import survey
-from freqjax.tasks.semantic import SemanticTask
+from freqjax.reporting import survey
 from tests import coco, folders
+from tests.reopen import reopened
 
 BLACK, RED, GREEN = (0, 0, 0), (255, 0, 0), (0, 255, 0)
 STRIPES = np.tile(np.arange(48, dtype=np.uint8) // 16, (48, 1))
@@ -65,11 +65,9 @@ def test_soft_edges_are_thresholded_whether_in_grey_or_in_alpha(tmp_path):
     ]
     task = task_on(tmp_path, masks, [soft, np.dstack([white, none])])
     assert task.class_names == ("0", "1")
-    assert task.class_counts()[1]["1 1"] == len(masks) * (soft > 127).sum()
+    assert task.data("train").class_pixels()[1] == len(masks) * (soft > 127).sum()
     assert_labels(task, "train", [soft > 127] * len(masks))
-    assert_labels(
-        SemanticTask(task.config, task.class_names, **task.facts), "val", [soft > 127, none]
-    )
+    assert_labels(reopened(task), "val", [soft > 127, none])
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ from PIL import Image, PngImagePlugin
 
 from freqjax import runs
 from freqjax.cli import main
+from freqjax.data.history import NEW_MODEL, History
 from freqjax.data.layout import role, role_in_path
-from freqjax.tasks.history import NEW_MODEL, History
 from tests import coco, folders, pairs
-from tests.reopen import reopened
+from tests.reopen import job_of, reopened
 
 ALL_TASKS = pytest.mark.parametrize("helper", [folders, coco, pairs])
 
@@ -59,7 +59,7 @@ def test_val_stays_the_held_out_examples_when_one_is_deleted(helper, tmp_path):
 @ALL_TASKS
 def test_other_data_is_told_by_content_and_no_name_reaches_training_data(helper, tmp_path):
     task = task_on(helper, write(helper, tmp_path / "a", range(10)))
-    namesakes = reopened(task, **{"data.path": write(helper, tmp_path / "b", range(10, 20))})
+    namesakes = reopened(task, write(helper, tmp_path / "b", range(10, 20)))
     assert (len(namesakes.data("val")), namesakes.splits.select("val").title) == (10, "all")
     assert namesakes.splits.count_trained_on("val") == 0
     with pytest.raises(ValueError, match="has no split 'test'"):
@@ -69,7 +69,7 @@ def test_other_data_is_told_by_content_and_no_name_reaches_training_data(helper,
 def test_a_single_list_is_a_test_split_only_if_it_is_other_data(tmp_path):
     own, other = (write(pairs, tmp_path / f"{n}", range(n, n + 5)) / "all.csv" for n in (0, 5))
     task = task_on(pairs, own)
-    assert len(reopened(task, **{"data.path": other}).data("test")) == 5
+    assert len(reopened(task, other).data("test")) == 5
     with pytest.raises(ValueError, match="has no split 'test': it is a single list"):
         reopened(task).data("test")
 
@@ -86,7 +86,7 @@ def test_splits_inside_one_source_are_not_pooled(helper, tmp_path):
     groups = ["site_a/TRAIN-1"] * 3 + ["site_b/train"] * 2 + ["site_a/val_01"] * 2 + ["x/testA"]
     task = task_on(helper, write(helper, tmp_path, range(8), groups.__getitem__))
     assert [len(task.data(name)) for name in ("train", "val", "test")] == [5, 2, 1]
-    assert task.facts["held_out"] == []
+    assert job_of(task).facts["held_out"] == []
 
 
 @pytest.mark.parametrize(
@@ -122,9 +122,9 @@ def test_a_validation_split_that_repeats_training_images_is_counted(tmp_path):
 
 def test_unlabelled_masks_are_not_held_out_and_cannot_be_a_whole_split(tmp_path):
     write(folders, tmp_path / "a", range(10))
-    (name,) = task_on(folders, tmp_path / "a").facts["held_out"]
+    (name,) = job_of(task_on(folders, tmp_path / "a")).facts["held_out"]
     Image.new("L", (32, 24), 255).save(tmp_path / "a" / name.replace("images", "masks"))
-    assert task_on(folders, tmp_path / "a").facts["held_out"] != [name]
+    assert job_of(task_on(folders, tmp_path / "a")).facts["held_out"] != [name]
     write(folders, tmp_path / "b", range(3), ["train", "train", "val"].__getitem__)
     Image.new("L", (32, 24), 255).save(tmp_path / "b/masks/val/2.png")
     with pytest.raises(ValueError, match="is ignored"):
@@ -136,7 +136,7 @@ def test_resuming_notices_other_examples_but_not_other_names(helper, tmp_path):
     first = task_on(helper, write(helper, tmp_path / "a", range(10)))
     history = dataclasses.replace(first.splits.history, resumed=True)
     moved = task_on(helper, write(helper, tmp_path / "b", range(10)[::-1]), history)
-    assert moved.facts["history"] == first.facts["history"]
+    assert job_of(moved).facts["history"] == job_of(first).facts["history"]
     with pytest.raises(ValueError, match=r"other data: 2 of the 11 training examples .* are new"):
         task_on(helper, write(helper, tmp_path / "b", range(12)), history)
 
@@ -154,24 +154,23 @@ def test_resuming_notices_other_labels(tmp_path):
 @ALL_TASKS
 def test_format_1s_names_give_the_same_history(helper, tmp_path):
     task = task_on(helper, write(helper, tmp_path / "a", range(20)))
-    old = {"held_out": task.facts["held_out"]}, task.config.to_dict()
+    old = {"held_out": job_of(task).facts["held_out"]}, {"data": {"path": task.train}}
     named = History.read(*old)
     resumed = task_on(helper, tmp_path / "a", dataclasses.replace(named, resumed=True))
-    assert resumed.facts == task.facts
+    assert job_of(resumed).facts == job_of(task).facts
     other = write(helper, tmp_path / "b", range(20, 40))
-    config = helper.tiny_config({"data.path": other})
-    assert len(type(task).open_splits(config.data, named)["val"]) == 20
+    assert len(reopened(task, other, named).splits["val"]) == 20
     with pytest.raises(ValueError, match="other data"):
         task_on(helper, other, dataclasses.replace(named, resumed=True))
-    config.data.path = str((tmp_path / "a").rename(tmp_path / "moved"))
-    assert type(task).open_splits(config.data, named)["val"].names == task.data("val").names
+    moved = (tmp_path / "a").rename(tmp_path / "moved")
+    assert reopened(task, moved, named).splits["val"].names == task.data("val").names
 
 
 def test_a_format_1_run_that_pooled_its_splits_reports_that(tmp_path):
     write(folders, tmp_path, range(8), (["Train"] * 4 + ["Val"] * 4).__getitem__)
     config = folders.tiny_config({"data.path": tmp_path})
     named = History.read({"held_out": ["images/Val/7.png"]}, config.to_dict())
-    assert task_on(folders, tmp_path).open_splits(config.data, named).count_trained_on("val") == 3
+    assert reopened(task_on(folders, tmp_path), None, named).splits.count_trained_on("val") == 3
 
 
 def test_the_commands_keep_training_data_out_of_scores_and_exports(tmp_path, capsys):
@@ -191,6 +190,8 @@ def test_the_commands_keep_training_data_out_of_scores_and_exports(tmp_path, cap
     assert "has trained on 18 of them" in capsys.readouterr().out
 
     assert command("export", f"--output={tmp_path / 'model'}") == 0
+    assert main(["eval", f"--workdir={tmp_path / 'model'}", f"--data={data}"]) == 0
+    assert not (tmp_path / "model/scores_worst.png").exists()
     history = runs.open_run(tmp_path / "run").task.splits.history
     secrets = ["patients", "images/", str(Path(__file__).parents[2]), *history.trained_on]
     content = b"".join(file.read_bytes() for file in (tmp_path / "model").iterdir())

@@ -28,7 +28,7 @@ def saved(tmp_path_factory):
     checkpoints = engine.Checkpoints(tmp_path_factory.mktemp("run"))
     with checkpoints.writing():
         for step in (1, 2):
-            checkpoints.save("latest", engine.Info(step, {}, ()), **STATE._asdict())
+            checkpoints.save("latest", engine.Info(step, {}, ()), **STATE.to_items())
     return checkpoints.workdir
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import logging
 import re
 import shutil
 import time
@@ -14,10 +13,10 @@ import numpy as np
 import pytest
 
 from freqjax import engine
-from freqjax.config import make_config
-from freqjax.engine.optimizer import make_optimizer
 from freqjax.engine.step import Trainer
 from tests.checks import assert_close, normal
+
+SGD = engine.OptimizerOptions()
 
 
 class Regression:
@@ -55,19 +54,18 @@ class Regression:
         return {"score": self.scores.pop(0)} if self.scores else {}
 
 
-def prepare(**options):
+def prepare(fsdp=1, **options):
     defaults = {"steps": 6, "batch_size": 8, "log_every": 1, "checkpoint_every": 2, "eval_every": 0}
-    config = make_config({"task": "semantic", "train": defaults | options})
-    mesh = engine.make_mesh(config.train.fsdp)
-    return config, engine.Plan.of(config, mesh), mesh
+    return engine.Plan(**defaults | options), engine.make_mesh(fsdp)
 
 
-def train(workdir, task, **options):
-    config, plan, mesh = prepare(**options)
+def train(workdir, task, optimizer=SGD, callbacks=(), **options):
+    """Returns the variables of the newest checkpoint."""
+    plan, mesh = prepare(**options)
     checkpoints = engine.Checkpoints(workdir)
-    engine.train(task, config, plan, mesh, checkpoints)
+    engine.train(task, plan, optimizer, mesh, checkpoints, record={}, callbacks=callbacks)
     shapes = engine.with_shardings(jax.eval_shape(task.init, jax.random.key(0)), mesh)
-    return jax.device_get(checkpoints.read("latest", plan.steps, variables=shapes)["variables"])
+    return jax.device_get(checkpoints.read(*checkpoints.find(), variables=shapes)["variables"])
 
 
 def logged(workdir, name):
@@ -76,9 +74,7 @@ def logged(workdir, name):
 
 
 @pytest.mark.parametrize("accumulate", [1, 2])
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path, caplog, monkeypatch, accumulate):
-    monkeypatch.setattr(logging.getLogger("freqjax"), "propagate", True)
-    caplog.set_level(logging.INFO, "freqjax")
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, caplog, accumulate):
     unbroken = train(tmp_path / "a", Regression(), accumulate=accumulate)
     with pytest.raises(KeyboardInterrupt):
         train(
@@ -97,8 +93,8 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, caplog, monkeypatch, acc
 
 
 def test_fsdp_gathers_parameters_even_where_the_batch_would_be_smaller():
-    config, _, mesh = prepare(fsdp=4)
-    _, step = engine.trace_step(Regression(), config, mesh, normal(0, 128), "cpu")
+    plan, mesh = prepare(fsdp=4)
+    _, step = engine.trace_step(Regression(), plan, SGD, mesh, normal(0, 128), "cpu")
     gathered = re.findall(r"(\[[\d,]*\])\S* all-gather\(", step.lower().compile().as_text())
     assert set(gathered) == {"[128,256]"}
 
@@ -113,15 +109,17 @@ def test_sharding_and_accumulation_do_not_change_the_result(tmp_path, options):
 
 
 def test_the_step_shards_and_donates_its_state():
-    config, plan, mesh = prepare(fsdp=2)
+    plan, mesh = prepare(fsdp=2, ema_decay=0.9)
     task = Regression()
-    trainer = Trainer(task, make_optimizer(config.optimizer, plan, task.role), mesh, seed=0)
+    trainer = Trainer(task, plan, SGD, mesh)
     before = trainer.initial_state()
     after, _ = trainer.step(
-        before, next(task.batches(8, 0, range(8))), trainer.draw(0), np.zeros(4, np.int32)
+        before, next(task.batches(8, 0, range(8))), trainer.rng_seed(1), np.zeros(4, np.int32)
     )
     matrices = [x for x in jax.tree.leaves(after) if x.ndim == 2]
-    assert [x.addressable_shards[0].data.shape for x in matrices] == [(128, 128)] * 2
+    assert [x.addressable_shards[0].data.shape for x in matrices] == [
+        (128, 128)
+    ] * 3  # The weights, their momentum and their average.
     assert before.variables["params"]["w"].is_deleted()
 
 

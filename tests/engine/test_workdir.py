@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from freqjax import engine, runs
+from freqjax.runs.workdirs import default_workdir
 from tests import folders
 from tests.engine.test_loop import Regression, logged, train
 
@@ -78,12 +79,12 @@ def test_data_sets_of_one_name_get_their_own_default_work_directories(tmp_path, 
     monkeypatch.chdir(tmp_path)
     for name in ("cracks", "tumours"):
         (tmp_path / name / "data").mkdir(parents=True)
-    first = runs.default_workdir("configs/semantic.py", "cracks/data")
+    first = default_workdir("configs/semantic.py", "cracks/data")
     checkpoints = engine.Checkpoints(first)
     with checkpoints.writing():
         config = {"data": {"path": str(tmp_path / "cracks/data")}}
         checkpoints.save("latest", engine.Info(1, config, ()))
-    assert first == runs.default_workdir("semantic", "cracks/data") == "runs/semantic-data"
-    assert runs.default_workdir("semantic", "tumours/data").startswith("runs/semantic-data-")
+    assert first == default_workdir("semantic", "cracks/data") == "runs/semantic-data"
+    assert default_workdir("semantic", "tumours/data").startswith("runs/semantic-data-")
     (tmp_path / "cracks").rename(tmp_path / "moved")
-    assert runs.default_workdir("semantic", "moved/data") == first
+    assert default_workdir("semantic", "moved/data") == first

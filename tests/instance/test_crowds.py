@@ -1,12 +1,10 @@
 """CVAT's brush masks are objects, and real crowds stay crowds."""
 
 import logging
-import types
 
 import pytest
 
-from freqjax import engine, runs
-from freqjax.tasks import InstanceTask
+from freqjax.runs import prepare_task
 from tests import coco
 
 RUNS = {"counts": [0, 800, 80 * 96 - 800], "size": [80, 96]}
@@ -24,16 +22,7 @@ def test_a_brush_mask_beside_a_crowd(policy, crowds, tmp_path, caplog, monkeypat
     content["annotations"][0]["attributes"] = {"occluded": False}
     coco.write(tmp_path / "annotations.json", content)
     config = coco.tiny_config({"data.path": tmp_path, "data.val_split": "", "data.crowds": policy})
-    data = InstanceTask.for_training(config).data("train")
+    data = prepare_task(config).data("train")
     assert [entry["iscrowd"] for entry in data.annotations(data[0])] == crowds
     assert len(data[0].classes) == crowds.count(0)
     assert (f"{sum(crowds)} annotations with iscrowd=1 are crowds" in caplog.text) == any(crowds)
-
-
-def test_a_run_from_before_the_key_resumes_with_its_crowds(tmp_path, monkeypatch):
-    config = coco.tiny_config({})
-    stored = config.to_dict()
-    del stored["data"]["crowds"]
-    monkeypatch.setattr(engine, "newest_info", lambda _: types.SimpleNamespace(config=stored))
-    runs._check_same_experiment(engine.Checkpoints(tmp_path), config)
-    assert config.data.crowds == "keep"

@@ -15,13 +15,15 @@ from freqjax import ops
 from freqjax.data.instance.augment import Augmentation
 from freqjax.data.instance.masks import parse_mask
 from freqjax.data.instance.split import Example
-from freqjax.tasks.instance import InstanceTask, report
+from freqjax.reporting import instance as report
+from freqjax.runs import prepare_task
+from freqjax.tasks.base import Stream
 from tests import coco
 from tests.reopen import reopened
 
 
 def task_on(root, **overrides):
-    return InstanceTask.for_training(coco.tiny_config({"data.path": root} | overrides))
+    return prepare_task(coco.tiny_config({"data.path": root} | overrides))
 
 
 def changed(root, change):
@@ -58,7 +60,7 @@ def test_layouts(tmp_path, train, val):
     task = task_on(tmp_path)
     assert (len(task.data("train")), len(task.data("val"))) == (4, 2)
     assert task.class_names == ("red", "blue", "green")
-    assert task.model_facts == {"category_ids": [0, 7, 2**40], "most_instances": 2}
+    assert (task.record.category_ids, task.record.most_instances) == ([0, 7, 2**40], 2)
     with pytest.raises(ValueError, match="no split 'tset': it needs the COCO file"):
         task.data("tset")
 
@@ -71,7 +73,7 @@ def test_one_file_is_divided_and_another_folder_is_scored_whole(tmp_path):
     assert (len(train), len(val), len({*train, *val})) == (19, 2, 21)
     assert reopened(task).data("val").names == val
     coco.write(tmp_path / "b/annotations.json", coco.draw(tmp_path / "b", 3, seed=1))
-    assert len(reopened(task, **{"data.path": tmp_path / "b"}).data("val")) == 3
+    assert len(reopened(task, tmp_path / "b").data("val")) == 3
 
 
 def test_categories_are_matched_by_name(tmp_path):
@@ -180,18 +182,20 @@ def test_caps_follow_the_data_and_a_lower_one_is_reported(tmp_path, caplog, monk
     options = {"data.val_split": "", "augment.crop_size": "96,96"}
     task = task_on(tmp_path, **options)
     assert (task.model.max_detections, task.model.proposals) == (1500, 4000)
-    assert sorted(next(task.batches(3, 0))["valid"].sum(axis=1)) == [0, 2, 1000]
+    assert sorted(next(task.batches(Stream(), 3, 0))["valid"].sum(axis=1)) == [0, 2, 1000]
     capped = task_on(tmp_path, **options, **{"data.max_instances": 10, "data.keep_empty": False})
     assert "1 images have more objects than data.max_instances=10" in caplog.text
-    assert sorted(next(capped.batches(4, 0))["valid"].sum(axis=1)) == [2, 2, 10, 10]
+    assert sorted(next(capped.batches(Stream(), 4, 0))["valid"].sum(axis=1)) == [2, 2, 10, 10]
 
 
 def test_wide_and_tall_batches_take_turns_and_resume_exactly(tmp_path):
     task = task_on(coco.write_folder(tmp_path))
-    batches = list(itertools.islice(task.batches(2, 0), 12))
+    batches = list(itertools.islice(task.batches(Stream(), 2, 0), 12))
     shapes = [batch["image"].shape[1:3] for batch in batches]
     assert (shapes.count((64, 96)), shapes.count((96, 64))) == (9, 3)
-    chex.assert_trees_all_equal(list(itertools.islice(task.batches(2, 10), 7)), batches[5:])
+    chex.assert_trees_all_equal(
+        list(itertools.islice(task.batches(Stream(), 2, 10), 7)), batches[5:]
+    )
 
 
 @settings(max_examples=25)

@@ -13,11 +13,14 @@ import freqjax
 from freqjax import engine
 from freqjax.cli import main
 from freqjax.config import read_config
+from freqjax.config.tasks import without_data
 from freqjax.data.instance.masks import decode_rle
 from freqjax.engine.mesh import batch_sharding
-from freqjax.tasks.instance import InstanceTask
+from freqjax.runs import prepare_task
+from freqjax.tasks.base import Stream
 from tests import coco
 from tests.checks import assert_close
+from tests.launch import OPTIMISED, Process
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +44,8 @@ def trained(data, tmp_path_factory):
         "loss.dct": 0.03,
     }
     flags = [f"--config.{key}={value}" for key, value in options.items()]
-    assert main(["train", "--config=instance", f"--workdir={workdir}", *flags]) == 0
+    command = ["train", "--config=instance", f"--workdir={workdir}", *flags]
+    Process(command, workdir.with_suffix(".log"), 1, dict(OPTIMISED)).finish()
     return workdir
 
 
@@ -86,14 +90,18 @@ def test_a_low_detection_cap_is_reported(trained, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(("head", "fusion"), [("grid", "nearest"), ("dct", "freqfusion")])
-def test_the_sharded_pass_gathers_nothing_and_survives_a_batch_without_objects(data, head, fusion):
+def test_the_sharded_pass_gathers_nothing_and_survives_a_batch_without_objects(
+    data, head, fusion, request
+):
+    if fusion == "freqfusion":
+        request.getfixturevalue("slow")
     options = {
         "model.mask.head": head,
         "model.fusion": fusion,
         "model.freqfusion.compressed_channels": 8,
     }
-    task = InstanceTask.for_training(coco.tiny_config({"data.path": data} | options))
-    key, batch = jax.random.key(0), next(task.batches(4, 0))
+    task = prepare_task(coco.tiny_config({"data.path": data} | options))
+    key, batch = jax.random.key(0), next(task.batches(Stream(), 4, 0))
     variables = jax.tree.map_with_path(
         lambda path, x: (
             np.random.default_rng(0).normal("var" in str(path[-1]), 0.05, x.shape).astype(x.dtype)
@@ -125,9 +133,7 @@ def test_the_sharded_pass_gathers_nothing_and_survives_a_batch_without_objects(d
 
 
 def test_the_papers_model_has_its_published_size():
-    task = InstanceTask(
-        read_config("dct_mask_r50_coco"), ("",) * 80, category_ids=range(80), most_instances=93
-    )
+    task = without_data(read_config("dct_mask_r50_coco"))
     shapes = jax.eval_shape(task.init, jax.random.key(0))
     sizes = {name: sum(x.size for x in jax.tree.leaves(tree)) for name, tree in shapes.items()}
     # The authors do not count frozen scales and biases, which are as many as the statistics.

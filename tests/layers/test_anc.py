@@ -26,7 +26,7 @@ def test_without_symmetry_each_stage_runs_once():
 
     def layer(name, x):
         own = variables["params"][name]
-        return jax.nn.relu(naive.conv4d(x, own["kernel"]) + own["bias"])
+        return jax.nn.relu(naive.conv4d(x, own["kernel"]) + own["bias"].reshape(1, 1, 1, 1, 1, -1))
 
     first = jnp.concatenate([layer("conv0_0", VOLUME), layer("conv1_0", VOLUME)], axis=-1)
     assert_close(

@@ -38,7 +38,8 @@ def test_an_odd_side_drops_the_last_upsampled_line(size, options):
     low, high, offsets = (state["intermediates"][n][0] for n in ("lowpass", "highpass", "offsets"))
     low = jnp.pad(low, [(0, 0), (0, 6 - size[0]), (0, 10 - size[1]), (0, 0)])
     upsampled = naive.carafe(LR, low, kernel_size=module.lowpass_kernel)[:, : size[0], : size[1]]
-    assert_close(smooth, naive.resample(upsampled, offsets))
+    with jax.numpy_rank_promotion("allow"):
+        assert_close(smooth, naive.resample(upsampled, offsets))
     assert_close(sharp, 2 * hr - naive.carafe(hr, high, kernel_size=3))
 
 
@@ -55,6 +56,7 @@ def test_without_semi_conv_any_size_is_resized_and_high_pass_can_be_off():
     assert_close(smooth, naive.carafe(ops.resize(lr, (6, 10)), low, kernel_size=5))
 
 
+@pytest.mark.usefixtures("slow")
 def test_vmap_over_examples_equals_the_batch():
     each = jax.vmap(SMALL.apply, in_axes=(None, 0, 0))
     assert_same_function(each, SMALL.apply, random_variables(SMALL, HR, LR), HR, LR)

@@ -68,7 +68,7 @@ def test_semantic_fpn_takes_odd_sizes_and_gives_float32_logits(fusion, dtype):
 
 def test_fpn_adds_levels_of_one_size_directly():
     backbone = TINY.clone(output_stride=16)
-    model = Segmenter(backbone, FPNHead(3, 8), FPN(8, dilated_levels=backbone.dilated_levels))
+    model = Segmenter(backbone, FPNHead(3, 8), FPN(8, strides=backbone.strides))
     fusions = [name for name in shapes_of(model, 64, 64)[1]["params"]["neck"] if "align" in name]
     assert fusions == ["alignment_0", "alignment_1"]
 

@@ -15,6 +15,8 @@ from freqjax.ops.select import sample_balanced, top_indices
 from tests import naive
 from tests.checks import random_boxes
 
+pytestmark = pytest.mark.long
+
 seeds = st.integers(0, 999)
 
 

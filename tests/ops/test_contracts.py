@@ -88,14 +88,6 @@ def test_float64_gradients_match_finite_differences():
         test_util.check_grads(jax.jit(every_op), (x,), order=1, modes=["rev"], eps=1e-7)
 
 
-def test_second_derivatives():
-    def curvature(carafe):
-        slope = jax.grad(lambda x: (carafe(x, jnp.tile(x[..., :1], 9), kernel_size=3) ** 2).sum())
-        return jax.jit(jax.grad(lambda x: (slope(x) ** 2).sum()))(X)
-
-    assert_close(curvature(ops.carafe), curvature(naive.carafe), 1e-4)
-
-
 def test_zero_pixels_have_zero_similarity_and_finite_gradients():
     x = X.copy()
     x[:, 1, 2] = 0

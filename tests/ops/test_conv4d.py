@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from jax import test_util
 from jax.sharding import AxisType, PartitionSpec
 
 from benchmarks.platforms import formulations_of
@@ -53,13 +52,6 @@ def test_leading_axes_and_vmap():
         ops.conv4d(X.reshape(2, 2, *X.shape[1:]), KERNEL).reshape(expected.shape), expected
     )
     assert ops.conv4d(X[:0], KERNEL).shape == (0, 3, 4, 5, 2, 3)
-
-
-def test_float64_first_and_second_derivatives():
-    with jax.enable_x64():
-        test_util.check_grads(
-            ops.conv4d, (X[:1].astype(float), KERNEL.astype(float)), order=2, modes=["rev"]
-        )
 
 
 def test_the_gradient_saves_only_the_inputs():

@@ -48,7 +48,12 @@ def test_local_similarity_follows_its_formula(height, width, window, dilation):
 @example(7, 10, 3, 2.0)
 def test_resample_follows_its_formula(height, width, groups, reach):
     x, offsets = normal(0, 2, height, width, 2 * groups), normal(1, 2, height, width, groups, 2)
-    assert_same_function(ops.resample, naive.resample, x, reach * offsets, floor=1.0)
+
+    def plainly(x, offsets):
+        with jax.numpy_rank_promotion("allow"):
+            return naive.resample(x, offsets)
+
+    assert_same_function(ops.resample, plainly, x, reach * offsets, floor=1.0)
 
 
 @given(

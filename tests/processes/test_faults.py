@@ -20,6 +20,7 @@ def experiment(tmp_path_factory):
     return experiment
 
 
+@pytest.mark.usefixtures("slow")
 def test_kills_at_random_moments_leave_a_run_that_ends_the_same(experiment):
     """FREQJAX_TEST_KILLS sets how many. They fall in preparing data, and in or between saves."""
     rng, workdir, cache = random.Random(0), experiment.root / "killed", experiment.root / "fresh"

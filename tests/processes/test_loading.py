@@ -37,7 +37,9 @@ def run_host(port, index, folder):
 
     multihost_utils.process_allgather = measured
     for fsdp in (1, 4):
-        state = Trainer(Pretrained(), optax.sgd(1), engine.make_mesh(fsdp), seed=0).initial_state()
+        state = Trainer(
+            Pretrained(), engine.Plan(), optax.sgd(1), engine.make_mesh(fsdp)
+        ).initial_state(Pretrained().load_pretrained)
         for shard in state.variables["params"]["loaded"].addressable_shards:
             np.testing.assert_array_equal(shard.data, MATRIX[shard.index])
     runs.open_run(folder / "0")

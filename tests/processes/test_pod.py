@@ -16,7 +16,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from freqjax import engine, hosts
 from freqjax.cli import cluster, process
-from freqjax.config import make_config
 from freqjax.engine.feed import Feed
 from freqjax.errors import Stopped
 from freqjax.tasks.batching import run_batched
@@ -60,7 +59,7 @@ class Numbers:
         for _ in hosts.stop_together(run_batched(lambda x: x, examples, mesh, 1)):
             self.scored += 1
             time.sleep(0.05 / mesh.size)
-        return {"score": 0.5}
+        return {"score": 0.5 + jax.process_index() * time.time()}  # Only host 1 sees it improve.
 
 
 def cache_in(folder):
@@ -89,15 +88,19 @@ def run_host(root, options):
     seen["local"] = [shard.data.tolist() for shard in doubled.addressable_shards]
     assert own_mesh.devices.ravel().tolist() == jax.local_devices()
 
-    options = {"steps": 4, "batch_size": 8, "eval_every": 2}
-    config = make_config({"task": "semantic", "train": options})
-    plan, checkpoints = engine.Plan.of(config, mesh), engine.Checkpoints(root / "run")
-    seen["stops"] = []
+    plan = engine.Plan(steps=100, batch_size=8, eval_every=2, ema_decay=0.9, patience=1)
+    checkpoints, seen["stops"], seen["called"] = engine.Checkpoints(root / "run"), [], []
+
+    def train(task, callbacks=()):
+        optimizer = engine.OptimizerOptions()
+        engine.train(task, plan, optimizer, mesh, checkpoints, record={}, callbacks=callbacks)
+
     for task in (Numbers(interrupted_host=1), Numbers(interrupted_host=0)):
         with pytest.raises(Stopped, match="SIGTERM"):
-            engine.train(task, config, plan, mesh, checkpoints)
+            train(task)
         seen["stops"].append((checkpoints.steps(), checkpoints.steps("best"), task.scored))
-    engine.train(Numbers(), config, plan, mesh, checkpoints)
+    train(Numbers(), [lambda *_: 1 / 0, lambda step, _: seen["called"].append(step)])
+    seen["saved"] = checkpoints.steps()
     (root / f"{index}.json").write_text(json.dumps(seen))
 
 
@@ -109,7 +112,7 @@ def root(tmp_path_factory):
         for index, flags in enumerate(Experiment.cluster_flags())
     ]
     for host in started:
-        host.finish()
+        host.finish(has_traceback=host is started[0])  # A callback fails there.
     return root
 
 
@@ -142,6 +145,11 @@ def test_a_signal_to_one_host_ends_the_validation_on_both_and_a_resume_makes_it_
             assert scored < _BATCHES / 2
     records = map(json.loads, (root / "run/metrics.jsonl").read_text().splitlines())
     assert [record["step"] for record in records if "val/score" in record] == [2, 4]
+
+
+def test_hosts_stop_early_together_and_only_the_first_calls_back(root):
+    assert on_each_host(root, "saved") == [[2, 4]] * 2
+    assert on_each_host(root, "called") == [[2, 4], []]
 
 
 if __name__ == "__main__":

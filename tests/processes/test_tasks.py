@@ -1,6 +1,7 @@
 """Each task on other numbers of devices and hosts, and stopped on the way."""
 
 import json
+import os
 import shutil
 import signal
 
@@ -12,16 +13,12 @@ from tests.launch import STEPS, TASKS, Experiment
 
 @pytest.fixture(scope="module", params=TASKS)
 def experiment(request, tmp_path_factory):
-    """With an unbroken run on one device."""
+    """With an unbroken run on one device. The engine is the same for all tasks."""
+    if request.param != "semantic" and not os.environ.get("FREQJAX_TEST_SLOW"):
+        pytest.skip("set FREQJAX_TEST_SLOW=1 to run the slowest tests too")
     experiment = Experiment(request.param, tmp_path_factory.mktemp(request.param))
     experiment.start("train", "unbroken").finish()
     return experiment
-
-
-@pytest.fixture
-def by_default_for_one_task(experiment, request):
-    if experiment.task != "semantic":
-        request.getfixturevalue("slow")
 
 
 def assert_same_losses(experiment, name):
@@ -38,9 +35,7 @@ def scores(path):
     }
 
 
-def test_a_run_that_is_stopped_and_killed_ends_bit_for_bit_the_same(
-    experiment, by_default_for_one_task
-):
+def test_a_run_that_is_stopped_and_killed_ends_bit_for_bit_the_same(experiment):
     first = experiment.start("train", "broken").until("M parameters")
     first.popen.send_signal(signal.SIGINT)
     output = first.finish(128 + signal.SIGINT)
@@ -57,7 +52,7 @@ def test_a_run_that_is_stopped_and_killed_ends_bit_for_bit_the_same(
     assert experiment.logged("broken", "loss") == experiment.logged("unbroken", "loss")
 
 
-def test_eight_devices_give_the_same_losses_and_gather_nothing(experiment, by_default_for_one_task):
+def test_eight_devices_give_the_same_losses_and_gather_nothing(experiment):
     dump = experiment.root / "dump"
     flags = f"--xla_dump_to={dump} --xla_dump_hlo_as_text --xla_dump_hlo_module_re=jit__step"
     options = "--config.data.val_split=", "--config.model.backbone.remat"
@@ -83,9 +78,7 @@ def test_two_hosts_stop_at_one_step_and_one_cpu_goes_on(experiment):
     assert_same_losses(experiment, "hosts")
 
 
-def test_scores_depend_on_neither_hosts_nor_devices_nor_batches(
-    experiment, by_default_for_one_task
-):
+def test_scores_depend_on_neither_hosts_nor_devices_nor_batches(experiment):
     """The hosts have eight devices between them, for three to five examples."""
     shutil.copytree(experiment.root / "unbroken", experiment.root / "scored")
     alone = experiment.root / "alone.json"

@@ -4,7 +4,7 @@ import jax
 
 from freqjax import losses, ops, weights
 from freqjax.models import FCNHead, ResNet, Segmenter
-from freqjax.models.residual import ResidualBlock, Shift
+from freqjax.models.backbones.residual import ResidualBlock, Shift
 from tests.checks import Vector, assert_close
 
 

@@ -17,6 +17,7 @@ import freqjax
 from freqjax import runs
 from freqjax.cli import main, process
 from freqjax.metrics import Confusion
+from freqjax.runs.starting_weights import StartingWeights
 from tests.folders import TINY, tiny_config, write_folder
 
 ROOT = Path(__file__).parents[2]
@@ -85,10 +86,13 @@ def test_a_run_resumes_on_another_mesh(trained, tmp_path, capsys):
 
 
 def test_a_resumed_run_never_holds_out_what_it_has_trained_on(trained, tmp_path, capsys):
-    for folder in list(write_folder(tmp_path).glob("*/val")):
+    for folder in list(write_folder(tmp_path / "data").glob("*/val")):
         shutil.rmtree(folder)
-    assert main(["train", *training(trained, **{"data.path": tmp_path})]) == 1
-    assert "examples that it has trained on" in capsys.readouterr().err
+    shutil.copytree(trained / "run", tmp_path / "run")
+    assert main(["train", *training(tmp_path)]) == 0
+    output = capsys.readouterr().out
+    assert "So this run does not validate" in output
+    assert "now scores" not in output
 
 
 def test_a_run_refuses_another_experiment_and_other_classes(trained, tmp_path, capsys):
@@ -155,12 +159,17 @@ def test_eval_and_training_leave_pictures(trained):
 )
 def test_fine_tuning_keeps_all_but_the_layers_of_other_classes(trained, capsys, names, afresh):
     config = tiny_config(
-        {"data.path": trained / "data", "data.class_names": names, "train.init_from": "run"}
+        {
+            "data.path": trained / "data",
+            "data.class_names": names,
+            "train.init_from": trained / "run",
+        }
     )
     task, earlier = runs.prepare_task(config), runs.open_run(trained / "run")
-    task.earlier_run = lambda: (earlier.task.class_names, earlier.variables)
     process.set_up()
-    loaded = task.load_pretrained(jax.tree.map(np.zeros_like, earlier.variables))
+    loaded = StartingWeights(config, task).put_into(
+        jax.tree.map(np.zeros_like, earlier.variables), task
+    )
     assert capsys.readouterr().out.endswith(f"start afresh: {afresh}\n")
     assert np.any(loaded["params"]["decode_head"]["conv_seg"]["kernel"]) == (afresh == "none")
     chex.assert_trees_all_equal(loaded["batch_stats"], earlier.variables["batch_stats"])

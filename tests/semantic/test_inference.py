@@ -12,11 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from freqjax import engine
-from freqjax.tasks.semantic import Predictor
+from freqjax.config.tasks import without_data
 from freqjax.tasks.semantic.stitching import Stitcher
-from freqjax.tasks.semantic.views import Axis, Protocol, padded_side
+from freqjax.tasks.semantic.views import Axis, Tiling, padded_side
 from tests.checks import normal
 from tests.folders import tiny_config
+from tests.reopen import around
 
 TRACED = []
 
@@ -33,7 +34,7 @@ class Probe(nn.Module):
 
 def predictor(**options):
     config = tiny_config({f"eval.{key}": value for key, value in options.items()})
-    return Predictor(Probe(), {}, config, ("r", "g", "b"), engine.make_mesh())
+    return around(Probe(), config).predictor({}, engine.make_mesh())
 
 
 def images(count, largest):
@@ -63,7 +64,7 @@ def test_padded_sides_are_few_and_tight():
 )
 @settings(max_examples=30)
 def test_stitching_equals_the_step_by_step_protocol(size, window, scales, flip):
-    views = Protocol((), scales, flip, window, window and (21, 30)).views(size)
+    views = Tiling((), scales, flip, window, window and (21, 30)).views(size)
     logits, total = [], 0
     for number, view in enumerate(views):
         y, x = view.vertical, view.horizontal
@@ -79,8 +80,13 @@ def test_stitching_equals_the_step_by_step_protocol(size, window, scales, flip):
     stitcher = Stitcher(views)
     ends = [stitcher.add(view, tile) for view, tiles in enumerate(logits) for tile in tiles]
     assert ends == [False] * (len(ends) - 1) + [True]
-    chosen = np.take_along_axis(total, stitcher.labels[..., None], -1)[..., 0]
+    chosen = np.take_along_axis(total, stitcher.result[..., None], -1)[..., 0]
     np.testing.assert_allclose(chosen, total.max(-1), atol=1e-4)
+    soft = Stitcher(views, probabilities=3)
+    for view, tiles in enumerate(logits):
+        for tile in tiles:
+            soft.add(view, tile)
+    np.testing.assert_allclose(soft.result, total / len(views), atol=1e-4)
 
 
 @pytest.mark.parametrize("mode", ["whole", "slide"])
@@ -91,7 +97,7 @@ def test_labels_land_on_their_pixels(mode):
 
     labels = np.random.default_rng(0).integers(0, 3, (4, 6)).repeat(20, 0).repeat(20, 1)[:75, :110]
     config = tiny_config({"eval.mode": mode, "eval.flip": True, "eval.scales": "1,2"})
-    predict = Predictor(Colours(), {}, config, ("r", "g", "b"), engine.make_mesh())
+    predict = around(Colours(), config).predictor({}, engine.make_mesh())
     np.testing.assert_array_equal(predict(255 * np.eye(3, dtype=np.uint8)[labels]), labels)
 
 
@@ -117,18 +123,18 @@ def test_a_very_large_image_is_cut_into_windows_unless_told_otherwise():
         (view,) = protocol.views(size)
         return view.vertical.side, len(view.vertical.starts)
 
-    assert sides(Protocol(), (2048, 4096)) == (2048, 1)
-    assert sides(Protocol(), (10_000, 10_000)) == (1024, 12)
-    assert sides(Protocol(always_whole=True), (10_000, 10_000)) == (10_240, 1)
+    assert sides(Tiling(), (2048, 4096)) == (2048, 1)
+    assert sides(Tiling(), (10_000, 10_000)) == (1024, 12)
+    assert sides(Tiling(always_whole=True), (10_000, 10_000)) == (10_240, 1)
 
 
 def test_grc_models_slide_by_default():
-    assert Protocol.of(tiny_config({})) == Protocol(window=(32, 32), stride=(21, 21))
-    assert Protocol.of(tiny_config({"model.backbone.grc_stages": "()"})) == Protocol()
+    assert without_data(tiny_config({})).tiling == Tiling(window=(32, 32), stride=(21, 21))
+    assert without_data(tiny_config({"model.backbone.grc_stages": "()"})).tiling == Tiling()
 
 
 def test_bad_input_is_named():
-    with pytest.raises(ValueError, match="RGB uint8"):
+    with pytest.raises(ValueError, match="uint8 or uint16"):
         predictor()(np.zeros((8, 8, 3)))
     with pytest.raises(ValueError, match="gaps"):
         predictor(stride="40,8")(images(1, 9))
@@ -136,7 +142,7 @@ def test_bad_input_is_named():
 
 @given(st.integers(1, 900), st.integers(1, 900))
 def test_a_multiple_stretches_in_place_of_padding(height, width):
-    (view,) = Protocol(multiple=32).views((height, width))
+    (view,) = Tiling(multiple=32).views((height, width))
     for axis in (view.vertical, view.horizontal):
         assert axis.side == axis.extent == 32 * math.ceil(axis.original / 32)
 
@@ -144,7 +150,7 @@ def test_a_multiple_stretches_in_place_of_padding(height, width):
 @pytest.mark.parametrize("window", [(), (64, 64)])
 def test_stitching_takes_memory_in_proportion_to_the_side(window):
     def peak(side):
-        (view,) = Protocol(window=window, stride=window and (42, 42)).views((8, side))
+        (view,) = Tiling(window=window, stride=window and (42, 42)).views((8, side))
         tracemalloc.start()
         Stitcher([view]).add(0, np.zeros((16, view.horizontal.side // 4, 1), np.float32))
         most = tracemalloc.get_traced_memory()[1]

@@ -8,7 +8,8 @@ import pytest
 
 from freqjax import engine, runs, weights
 from freqjax.config import make_config
-from freqjax.tasks import TASKS
+from freqjax.config.tasks import TASKS, without_data
+from freqjax.tasks import Task
 from tests import folders
 from tests.checks import VECTORS
 from tests.narrow import WHOLE
@@ -31,10 +32,10 @@ def config_of(task, options):
 
 @pytest.fixture
 def _no_data(monkeypatch):
-    def prepare_task(config):
+    def prepare(*_):
         raise PreparingError
 
-    monkeypatch.setattr(runs, "prepare_task", prepare_task)
+    monkeypatch.setattr(Task, "prepare", prepare)
 
 
 @pytest.mark.usefixtures("_no_data")
@@ -60,32 +61,32 @@ def test_a_wrong_data_path_is_reported_without_reading_the_weights(tmp_path):
 
 
 def test_the_weights_are_checked_against_the_tasks_own_backbone():
-    stages = {
-        name: task.backbone_of(config_of(name, {})).num_stages for name, task in TASKS.items()
-    }
+    stages = {name: without_data(config_of(name, {})).model.backbone.num_stages for name in TASKS}
     assert stages == {"semantic": 4, "instance": 4, "correspondence": 3}
 
 
 def test_weights_are_read_once_and_not_for_resuming(tmp_path, monkeypatch):
     file, tasks = shutil.copy(WHOLE / "msra.pkl", tmp_path), []
     options = {"model.backbone.weights": file, "data.path": folders.write_folder(tmp_path / "data")}
-    config, prepare_task = config_of("semantic", MSRA | options), runs.prepare_task
+    config, prepare = config_of("semantic", MSRA | options), Task.prepare
 
-    def remove_and_prepare(config, history):
+    def remove_and_prepare(*arguments):
         (tmp_path / "msra.pkl").unlink(missing_ok=True)
-        return prepare_task(config, history)
+        return prepare(*arguments)
 
-    def save_at_once(task, config, plan, mesh, checkpoints, check_lock):
+    def save_at_once(task, plan, optimizer, mesh, checkpoints, *, record, **_):
         tasks.append(task)
         with checkpoints.writing():
-            info = engine.Info(len(tasks), config.to_dict(), task.class_names, facts=task.facts)
+            info = engine.Info(len(tasks), record, task.class_names, facts=task.facts)
             checkpoints.save("latest", info)
 
-    monkeypatch.setattr(runs, "prepare_task", remove_and_prepare)
+    monkeypatch.setattr(Task, "prepare", remove_and_prepare)
     monkeypatch.setattr(engine, "train", save_at_once)
     runs.train(config, tmp_path / "run")
-    loaded = tasks[0].load_pretrained({"params": {}, "batch_stats": {}})
-    expected = jax.device_get(weights.pretrained_backbone(tasks[0].backbone, WHOLE / "msra.pkl"))
+    loaded = tasks[0].load_pretrained(jax.eval_shape(tasks[0].init, jax.random.key(0)))
+    expected = jax.device_get(
+        weights.pretrained_backbone(without_data(config).model.backbone, WHOLE / "msra.pkl")
+    )
     chex.assert_trees_all_equal({name: x["backbone"] for name, x in loaded.items()}, expected)
     runs.train(config, tmp_path / "run")
     assert engine.Checkpoints(tmp_path / "run").steps() == [1, 2]

@@ -28,7 +28,7 @@ IMAGE = normal(0, 1, 32, 32, 3)
 def test_hub_features_match_torchvision(name, depth):
     """The file holds every 16th channel of each stage of torchvision's model on this input."""
     model = ResNet(depth)
-    variables = weights.pretrained_resnet(model, f"timm/{name}")
+    variables = weights.pretrained_backbone(model, f"timm/{name}")
     levels = jax.jit(functools.partial(model.apply, train=False))(
         variables, normal(0, 1, 67, 48, 3)
     )
@@ -44,7 +44,9 @@ def test_local_files_load_without_their_classifier(tmp_path):
     expected = weights.from_torch(BACKBONE, STATE, IMAGE)
     assert len(traverse_util.flatten_dict(expected)) == len(STATE)
     for name in ("a.safetensors", "a.npz"):
-        chex.assert_trees_all_equal(weights.pretrained_resnet(BACKBONE, tmp_path / name), expected)
+        chex.assert_trees_all_equal(
+            weights.pretrained_backbone(BACKBONE, tmp_path / name), expected
+        )
 
 
 def test_a_dense_layer_is_transposed():

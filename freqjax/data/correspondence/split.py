@@ -10,15 +10,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import cv2
 import numpy as np
 import tensorflow_datasets as tfds
 
 from freqjax.data import cache, digests
+from freqjax.data.bands import Bands
 from freqjax.data.correspondence.lists import read_csv
 from freqjax.data.correspondence.pair import Pair, outside
 from freqjax.data.correspondence.spair import read_spair
-from freqjax.data.images import Facts, decode_image, read_image
+from freqjax.data.geometry import flip
+from freqjax.data.images import Facts, read_image
 from freqjax.errors import InputError, refuse
 
 
@@ -50,18 +51,21 @@ class PairImages(cache.Builder):
 
 @dataclasses.dataclass(frozen=True)
 class Example:
-    """RGB uint8 `source` and `target` [H, W, 3] and their `pair`, mirrored if its list asks."""
+    """`source` and `target` [H, W, C] and their `pair`, mirrored if its list asks."""
 
     source: np.ndarray
     target: np.ndarray
     pair: Pair
 
-    def mirrored(self) -> "Example":
-        """Both images and their points flipped left to right. The box keeps only its size."""
-        points = self.pair.points.copy()
-        points[:, ::2] = (self.source.shape[1], self.target.shape[1]) - points[:, ::2]
+    def mirrored(self, axis: int = 1) -> "Example":
+        """Flips both images and their points: left to right, or along `axis` 0 top to bottom.
+
+        The box is left as it is, since only its size is used.
+        """
+        points, columns = self.pair.points.copy(), slice(1 - axis, None, 2)
+        points[:, columns] = (self.source.shape[axis], self.target.shape[axis]) - points[:, columns]
         pair = dataclasses.replace(self.pair, points=points)
-        return Example(cv2.flip(self.source, 1), cv2.flip(self.target, 1), pair)
+        return Example(flip(self.source, axis), flip(self.target, axis), pair)
 
 
 class PairSplit:
@@ -71,24 +75,30 @@ class PairSplit:
         source: The list.
         pairs: What it holds.
         protocol: The name of its data set's standard PCK.
-        intensity_range: That of its 16-bit images.
+        bands: How its images are read.
     """
 
-    intensity_range: tuple[int, ...] = ()
+    bands: Bands = Bands()
 
     def __init__(self, root: Path, source: Path, *, cache_dir: str = "") -> None:
         """`source` is what `find_layout` found in `root`."""
         listing = (
             read_spair(source) if source.parent.parent.name == "Layout" else read_csv(root, source)
         )
-        self.source, self.pairs, self.protocol = source, listing.pairs, listing.protocol
+        self.source: Path | str = source
+        self.pairs, self.protocol = listing.pairs, listing.protocol
         if not self.pairs:
             raise InputError(f"{source} lists no pair; add some below its header.")
         files = sorted({file for pair in self.pairs for file in (pair.source, pair.target)})
         builder = functools.partial(PairImages, files=files)
-        self._records = cache.prepare(
+        records = cache.prepare(
             builder, origin=f"the images of {source}", files=files, settings=(), cache_dir=cache_dir
         )
+        self._open(records, files)
+
+    def _open(self, records: Any, files: Sequence[Path]) -> None:
+        """`records` has the "metadata" that `PairImages` describes, in the order of `files`."""
+        self._records = records
         self._positions = {file: index for index, file in enumerate(files)}
         self._facts = dict(zip(files, self._records.metadata["images"], strict=True))
         self._check_points()
@@ -101,7 +111,7 @@ class PairSplit:
         """One pair at its original sizes."""
         pair = self.pairs[index]
         source, target = (
-            decode_image(self._records[self._positions[file]]["image"], self.intensity_range)
+            self.bands.decode(self._records[self._positions[file]]["image"])
             for file in (pair.source, pair.target)
         )
         example = Example(source, target, pair)
@@ -148,7 +158,7 @@ class PairSplit:
 
     @property
     def facts(self) -> list[Facts]:
-        """Of each image, once."""
+        """The facts of each image, once however many pairs it is in."""
         files = {file for pair in self.pairs for file in (pair.source, pair.target)}
         return [Facts(*self._facts[file][0]) for file in sorted(files)]
 
@@ -165,7 +175,7 @@ class PairSplit:
         return voc_ids | {*self._pixel_digests(pair), *(self._facts[file][1] for file in files)}
 
     def subset(self, chosen: np.ndarray) -> Self:
-        """The pairs that booleans choose."""
+        """The pairs where `chosen` is true."""
         part = copy.copy(self)
         part.pairs = [self.pairs[index] for index in np.flatnonzero(chosen)]
         return part

@@ -94,7 +94,7 @@ def _by_id(path: Path, content: Any, section: str, text: str) -> dict[Id, dict[s
 
 
 def _class_names(categories: dict[Id, dict[str, Any]], used: set[Id]) -> dict[Id, str]:
-    """Leaves out the unused placeholders of labelme and Roboflow, and tells namesakes apart."""
+    """Leaves out the unused placeholders of labelme and Roboflow, and makes each name unique."""
     parents = [entry.get("supercategory") for entry in categories.values()]
 
     def is_placeholder(entry: dict[str, Any]) -> bool:

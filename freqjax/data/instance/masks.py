@@ -88,6 +88,16 @@ class Runs:
             raise InputError("has run lengths that do not add up to its image; encode it again")
         return cls(counts, size)
 
+    @classmethod
+    def of_array(cls, mask: np.ndarray) -> Self:
+        """From booleans [H, W]."""
+        size = mask.shape[0], mask.shape[1]
+        rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+        if not len(rows):
+            return cls(np.array([mask.size]), size)
+        window = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        return cls(_window_counts(window, (rows[0], columns[0]), size), size)
+
     def bounds(self) -> np.ndarray:
         """The tightest (x0, y0, x1, y1)."""
         stops, lengths = np.cumsum(self.counts)[1::2], self.counts[1::2]
@@ -145,13 +155,17 @@ def _compress(counts: np.ndarray, size: Size) -> Rle:
 
 def encode_window(window: np.ndarray, corner: Size, size: Size) -> Rle:
     """The run lengths of an image that is empty but for the booleans `window` at (top, left)."""
+    return _compress(_window_counts(window, corner, size), size)
+
+
+def _window_counts(window: np.ndarray, corner: Size, size: Size) -> np.ndarray:
     framed = np.zeros((window.shape[1], window.shape[0] + 2), bool)
     framed[:, 1:-1] = window.T
     x, y = np.divmod(np.flatnonzero(framed[:, 1:] != framed[:, :-1]), window.shape[0] + 1)
     # A run that goes on into the next column ends and starts at one place; both changes go.
     changes, times = np.unique((x + corner[1]) * size[0] + y + corner[0], return_counts=True)
     changes = changes[(times == 1) & (changes < size[0] * size[1])]
-    return _compress(np.diff(changes, prepend=0, append=size[0] * size[1]), size)
+    return np.diff(changes, prepend=0, append=size[0] * size[1])
 
 
 def decode_rle(rle: Rle) -> np.ndarray:

@@ -12,7 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from freqjax.data import cache
-from freqjax.data.images import Facts, decode_image
+from freqjax.data.bands import Bands
+from freqjax.data.images import Facts
 from freqjax.data.instance import layout
 from freqjax.data.instance.builder import CocoInstances
 from freqjax.data.instance.id_masks import read_cityscapes, read_voc
@@ -37,7 +38,7 @@ class Example:
 
     Attributes:
         id: The image's id in the annotation file.
-        image: RGB uint8 [H, W, 3].
+        image: [H, W, C].
         classes: int32 [G].
         frames: [G, 4], the bounds of each mask, which may reach beyond the image.
         masks: uint8 [G, S, S / 8], each mask within its frame, after `np.packbits`.
@@ -69,10 +70,10 @@ class InstanceSplit:
             on, and its `position` in the file.
         counts: The number of annotations of each category, by name.
         crowds: The number of crowds in the file.
-        intensity_range: That of its 16-bit images.
+        bands: How its images are read.
     """
 
-    intensity_range: tuple[int, ...] = ()
+    bands: Bands = Bands()
 
     def __init__(
         self,
@@ -84,34 +85,38 @@ class InstanceSplit:
         crowds: str = "auto",
     ) -> None:
         """Until `for_classes` is called, the classes are the file's own categories."""
-        self.source = source
+        self.source: Path | str = source
         listing = read_source(root, source)
         if not listing.images:
             raise InputError(f"{source} holds no image; check data.path.")
         self._names = [entry["file_name"] for entry in listing.images]
         self._ids = [entry["id"] for entry in listing.images]
-        files = layout.find_images(root, self.source, self._names)
+        files = layout.find_images(root, source, self._names)
         builder = functools.partial(
             CocoInstances,
-            source=self.source,
+            source=source,
             listing=listing,
             files=files,
             side=mask_size,
             crowds=crowds,
         )
-        self._records = cache.prepare(
+        records = cache.prepare(
             builder,
             origin=f"{self.source} with masks of side {mask_size}",
             files=[*listing.files, *files],
             settings=(self._names, listing.categories, mask_size, crowds),
             cache_dir=cache_dir,
         )
-        self.categories = listing.categories
+        self._open(records, listing.categories)
+
+    def _open(self, records: Any, categories: dict[Id, str]) -> None:
+        """`records` has the examples, and the "metadata" that `CocoInstances` describes."""
+        self._records, self.categories = records, categories
         self._classes = np.arange(len(self.categories), dtype=np.int32)
         metadata = self._records.metadata
         self.counts = dict(zip(self.categories.values(), metadata["counts"], strict=True))
         sizes = np.transpose([facts[:2] for facts in metadata["images"]])
-        columns = [*sizes, metadata["objects"], np.arange(len(files))]
+        columns = [*sizes, metadata["objects"], np.arange(len(records))]
         self.images = np.rec.fromarrays(
             columns, [(name, int) for name in ("height", "width", "objects", "position")]
         )
@@ -131,15 +136,20 @@ class InstanceSplit:
     def __getitem__(self, index: int) -> Example:
         """One example at its original size."""
         position = int(self.images.position[index])
-        record = self._records[position]
+        image, record = self._read(position)
         return Example(
             self._ids[position],
-            decode_image(record["image"], self.intensity_range),
+            image,
             self._classes[record["categories"]],
             record["frames"],
             record["masks"],
             record["annotations"],
         )
+
+    def _read(self, position: int) -> tuple[np.ndarray, dict[str, Any]]:
+        """An image and its record."""
+        record = self._records[position]
+        return self.bands.decode(record["image"]), record
 
     @property
     def names(self) -> list[str]:
@@ -153,7 +163,7 @@ class InstanceSplit:
 
     @property
     def image_keys(self) -> set[str]:
-        """Those digests."""
+        """What identifies its images in other data sets: their digests."""
         return set(self.digests)
 
     @property
@@ -173,7 +183,7 @@ class InstanceSplit:
 
     @property
     def facts(self) -> list[Facts]:
-        """Of each image."""
+        """The facts of each image."""
         return [Facts(*self._records.metadata["images"][n]) for n in self.images.position]
 
     @property
@@ -195,7 +205,7 @@ class InstanceSplit:
         return [ids.get(name) for name in names]
 
     def subset(self, chosen: np.ndarray) -> Self:
-        """The images that booleans or indices choose."""
+        """The images where `chosen` is true, or those at the indices that it lists."""
         part = copy.copy(self)
         part.images = self.images[chosen]
         return part

@@ -10,7 +10,7 @@ from tensorflow_datasets.core.constants import get_default_data_dir
 
 from freqjax.data.images import encode_mask
 from freqjax.data.layout import NAMING_SPLITS, Layout
-from freqjax.data.semantic.source import Contents, Pair, Source
+from freqjax.data.semantic.source import Contents, ImageAndMask, Source
 from freqjax.errors import InputError, check_choice
 
 PREFIX = "tfds:"
@@ -78,7 +78,7 @@ def _scan(builder: Any, split: str, keys: tuple[str, str]) -> Contents:
         return image, encode_mask(labels[..., 0])
 
     pairs = [
-        Pair(f"{split} image {n}", f"{split} mask {n}", functools.partial(read, n))
+        ImageAndMask(f"{split} image {n}", f"{split} mask {n}", functools.partial(read, n))
         for n in range(len(records))
     ]
     names = tuple(getattr(features[keys[1]], "names", None) or ())

@@ -6,7 +6,7 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw
 
-from freqjax.data.semantic.source import Pair
+from freqjax.data.semantic.source import ImageAndMask
 
 PATH = "generated:shapes"
 VERSION = "1"
@@ -16,9 +16,11 @@ SEEDS = {"train": range(1024), "val": range(1024, 1088)}
 _SIDE = 64
 
 
-def pairs(split: str) -> list[Pair]:
+def pairs(split: str) -> list[ImageAndMask]:
     """The examples of "train" or "val"."""
-    return [Pair(f"{n}.png", f"{n}.mask.png", functools.partial(_draw, n)) for n in SEEDS[split]]
+    return [
+        ImageAndMask(f"{n}.png", f"{n}.mask.png", functools.partial(_draw, n)) for n in SEEDS[split]
+    ]
 
 
 def _draw(seed: int) -> tuple[bytes, bytes]:

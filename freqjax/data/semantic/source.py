@@ -8,7 +8,7 @@ from typing import Any, Self
 
 
 @dataclasses.dataclass(frozen=True)
-class Pair:
+class ImageAndMask:
     """An image and its mask: what to call each in a message, and how to get its bytes."""
 
     image_name: str
@@ -30,7 +30,7 @@ class Contents:
         values: The class of each mask value, -1 for void, where that is not the value itself.
     """
 
-    pairs: Sequence[Pair]
+    pairs: Sequence[ImageAndMask]
     files: Sequence[Path] = ()
     settings: object = None
     problems: Sequence[str] = ()
@@ -41,7 +41,7 @@ class Contents:
     @classmethod
     def of_files(cls, files: Sequence[tuple[Path, Path]], **fields: Any) -> Self:
         """From each image's path and its mask's."""
-        pairs = [Pair(str(a), str(b), functools.partial(_read, a, b)) for a, b in files]
+        pairs = [ImageAndMask(str(a), str(b), functools.partial(_read, a, b)) for a, b in files]
         return cls(pairs, [file for pair in files for file in pair], **fields)
 
 

@@ -14,11 +14,12 @@ import cv2
 import numpy as np
 
 from freqjax.data import cache, palettes
+from freqjax.data.bands import Bands
 from freqjax.data.decoding import decode_samples
-from freqjax.data.images import Facts, decode_image
+from freqjax.data.images import Facts
 from freqjax.data.labels import MAX_LABEL, labels_of
 from freqjax.data.semantic.builder import ImageMaskPairs
-from freqjax.data.semantic.source import Source
+from freqjax.data.semantic.source import Contents, Source
 from freqjax.data.softness import SOFT
 
 VOID = -1  # What ignored pixels become, whatever the files call them.
@@ -28,7 +29,7 @@ _FEW_VALUES = 8  # Slivers of real classes may look like an edge, but not this m
 
 @dataclasses.dataclass(frozen=True)
 class Example:
-    """An RGB uint8 `image` [H, W, 3] and its `labels` [H, W]: int32 classes or VOID."""
+    """An `image` [H, W, C] and its `labels` [H, W]: int32 classes or VOID."""
 
     name: str
     image: np.ndarray
@@ -42,10 +43,10 @@ class SemanticSplit:
         listed_classes: The names that the data itself gives, if any.
         has_colours: Whether its masks are read by a colour table.
         ignored_class: The class that `ignore_label` would otherwise be; VOID if none.
-        intensity_range: That of its 16-bit images.
+        bands: How its images are read.
     """
 
-    intensity_range: tuple[int, ...] = ()
+    bands: Bands = Bands()
 
     def __init__(
         self,
@@ -58,21 +59,28 @@ class SemanticSplit:
     ) -> None:
         """With `reduce_zero_label`, 0 is ignored too and the classes start at 1."""
         contents = source.scan()
-        self.source, self.listed_classes = source, contents.class_names
-        self.has_colours = bool(contents.colours)
+        self.source: Source | str = source
         self._prefix = f"{root}{os.sep}"
         names = [
             name.removeprefix(self._prefix)
             for pair in contents.pairs
             for name in (pair.image_name, pair.mask_name)
         ]
-        self._records = cache.prepare(
+        records = cache.prepare(
             functools.partial(ImageMaskPairs, contents=contents, prefix=self._prefix),
             origin=source.place,
             files=contents.files,
             settings=(names, contents.settings, contents.colours),
             cache_dir=cache_dir,
         )
+        self._open(records, contents, ignore_label, reduce_zero_label)
+
+    def _open(
+        self, records: Any, contents: Contents, ignore_label: int, reduce_zero_label: bool
+    ) -> None:
+        """`records` has the examples, and the "metadata" of `builder.Notes`."""
+        self._records = records
+        self.listed_classes, self.has_colours = contents.class_names, bool(contents.colours)
         self._unpaired, self._ignore_label = contents.problems, ignore_label
         self._positions = np.arange(len(self._records))
         self._classes = np.arange(MAX_LABEL + 1, dtype=np.int32) - reduce_zero_label
@@ -88,12 +96,14 @@ class SemanticSplit:
     def __getitem__(self, index: int) -> Example:
         """One example at its original size."""
         position = int(self._positions[index])
-        record, name = self._records[position], self._records.metadata["names"][position]
-        mask, table = labels_of(decode_samples(record["mask"])), self._classes
+        (image, mask), table = self._read(position), self._classes
         labels = cv2.LUT(mask, table[:256]) if mask.dtype == np.uint8 else table.take(mask)
-        return Example(
-            self._relocate(name), decode_image(record["image"], self.intensity_range), labels
-        )
+        return Example(self._relocate(self._records.metadata["names"][position]), image, labels)
+
+    def _read(self, position: int) -> tuple[np.ndarray, np.ndarray]:
+        """An image, and its mask's values as uint8 or uint16."""
+        record = self._records[position]
+        return self.bands.decode(record["image"]), labels_of(decode_samples(record["mask"]))
 
     @property
     def names(self) -> list[str]:
@@ -108,7 +118,7 @@ class SemanticSplit:
 
     @property
     def image_keys(self) -> set[str]:
-        """Those digests."""
+        """What identifies its images in other data sets: their digests."""
         return set(self.digests)
 
     @property
@@ -129,7 +139,7 @@ class SemanticSplit:
 
     @property
     def facts(self) -> list[Facts]:
-        """Of each image."""
+        """The facts of each image."""
         return [Facts(*self._records.metadata["images"][n]) for n in self._positions]
 
     @property
@@ -143,7 +153,7 @@ class SemanticSplit:
         return sorted(list(entry) for entry in self._entries() if entry.first >= 0)
 
     def subset(self, chosen: np.ndarray) -> Self:
-        """The images that booleans choose. Counts of labels stay those of the whole."""
+        """The examples where `chosen` is true. Counts of labels stay those of the whole."""
         part = copy.copy(self)
         part._positions = self._positions[chosen]
         return part
@@ -240,7 +250,7 @@ class SemanticSplit:
         return [f"{self._relocate(soft[0][0])} {SOFT}{more}{others}"]
 
     def _hidden_foreground(self) -> list[str]:
-        """Void borders an object. If 255 never meets a 1, it is more likely the object itself."""
+        """Refuses two-class masks whose ignored 255 never meets a 1, as it may be the object."""
         rows = {row["value"]: row for row in self._records.metadata["labels"]}
         if (
             255 not in rows

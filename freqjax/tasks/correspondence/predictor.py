@@ -2,30 +2,25 @@
 
 import dataclasses
 import functools
-import io
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 
 from freqjax import ops
-from freqjax.data.colour import normalise
 from freqjax.data.correspondence.augment import stretch
-from freqjax.data.correspondence.lists import read_csv
-from freqjax.data.correspondence.pair import outside
 from freqjax.data.geometry import Size
+from freqjax.data.record import DataRecord
 from freqjax.errors import InputError
-from freqjax.models import ANCNet
 from freqjax.ops.transfer import spread_matches
-from freqjax.tasks.batching import Inputs, Tag, run_batched
-from freqjax.tasks.correspondence import report
-from freqjax.tasks.files import Output, distinct
-from freqjax.tasks.predicting import BasePredictor, Item, Rendered, is_single
+from freqjax.reporting.correspondence import MatchWriter
+from freqjax.tasks.batching import Tag, run_batched
+from freqjax.tasks.predicting import BasePredictor, Network, is_single
 
-_GRID = 5
 _POINTS_AT_ONCE = 64  # Points go through in chunks of one shape, so their number compiles nothing.
 
 
@@ -74,22 +69,45 @@ class Matches:
         )
 
 
+def as_volume(scores: Any) -> jax.Array:
+    """A model's output as float32 [B, Hs, Ws, Ht, Wt, 1]."""
+    shape = getattr(scores, "shape", ())
+    if len(shape) < 5 or shape[5:] not in ((), (1,)):
+        got = list(shape) or type(scores).__name__
+        raise InputError(f"The model must return scores [B, Hs, Ws, Ht, Wt], got {got}.")
+    return scores.reshape(*shape[:5], 1).astype(jnp.float32)
+
+
 @functools.partial(jax.jit, static_argnums=0)
-def forward(model: ANCNet, variables: Any, source: jax.Array, target: jax.Array) -> Any:
-    """Two batches of uint8 images -> the volume of scores."""
-    return model.apply(variables, normalise(source), normalise(target), train=False)
+def forward(network: Network, variables: Any, source: jax.Array, target: jax.Array) -> jax.Array:
+    """Two batches of images -> the volume of scores."""
+    images = map(network.bands.normalise, (source, target))
+    return as_volume(network.model.apply(variables, *images, train=False))
 
 
 class Predictor(BasePredictor):
-    """Matches pairs of images of any size and class."""
+    """Matches pairs of images of any size and class.
 
-    @property
-    def size(self) -> Size:
-        """The (height, width) to which images are stretched."""
-        return self.config.eval.size or self.config.augment.size
+    Attributes:
+        size: The (height, width) to which images are stretched.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        variables: dict[str, Any],
+        record: DataRecord,
+        mesh: Mesh,
+        batch_size: int,
+        size: Size,
+        convention: str,
+    ) -> None:
+        """`convention` is that of `ops.transfer_keypoints`."""
+        super().__init__(model, variables, record, mesh, batch_size)
+        self.size, self._convention = size, convention
 
     def __call__(self, source: Any, target: Any) -> Any:
-        """Two RGB images [H, W, 3] or files -> `Matches`. Two lists or stacks give a list."""
+        """Two images [H, W, C] or files -> `Matches`. Two lists or stacks give a list."""
         if is_single(source):
             return self._in_order([source], [target])[0]
         if len(source) != len(target):
@@ -98,64 +116,16 @@ class Predictor(BasePredictor):
 
     def stream(self, examples: Iterable[tuple[Any, Any, Tag]]) -> Iterator[tuple[Tag, Matches]]:
         """Turns (source, target, tag) into (tag, matches)."""
-        run, options = functools.partial(forward, self.model, self.variables), self.config.eval
-        inputs = (self._prepare(*example) for example in examples)
-        for (tag, source, target), volume in run_batched(
-            run, inputs, self._mesh, options.batch_size
-        ):
-            yield tag, Matches(volume, source, target, self.size, options.convention)
-
-    def _prepare(self, source: Any, target: Any, tag: Tag) -> tuple[Inputs, tuple[Tag, Size, Size]]:
-        source, target = self._pixels(source), self._pixels(target)
-        inputs = stretch(source, self.size), stretch(target, self.size)
-        return inputs, (tag, source.shape[:2], target.shape[:2])
-
-    def _items(self, inputs: Sequence[Path], output: Output) -> dict[str, Item]:
-        """Files two by two, or pair lists with or without the target's points."""
-        if all(path.suffix.lower() == ".csv" for path in inputs):
-            pairs = [
-                pair
-                for path in inputs
-                for pair in read_csv(path.parent, path, labelled=False).pairs
-            ]
-            items = [Item((pair.source, pair.target), pair.points[:, 2:]) for pair in pairs]
-        elif len(inputs) % 2 or any(path.is_dir() for path in inputs):
-            raise InputError("Give images two by two as SOURCE TARGET, or a CSV file of pairs.")
-        else:
-            items = [Item(files) for files in zip(inputs[::2], inputs[1::2], strict=True)]
-        names = distinct(["--".join(file.stem[:100] for file in item.files) for item in items])
-        return dict(zip(names, items, strict=True))
-
-    def _render(
-        self, name: str, item: Item, images: Sequence[np.ndarray], result: Matches
-    ) -> Rendered:
-        """A pair that comes without points gets a grid of them."""
-        flow, confidence = result.flow()
-        archive = io.BytesIO()
-        np.savez(archive, flow=flow, confidence=confidence)
-        points = item.points
-        if points is None or not len(points):
-            points = (
-                (np.indices((_GRID, _GRID)).reshape(2, -1).T + 0.5)
-                / _GRID
-                * result.target_size[::-1]
+        run = functools.partial(forward, self._network, self.variables)
+        inputs = (
+            (
+                (stretch(source, self.size), stretch(target, self.size)),
+                (tag, source.shape, target.shape),
             )
-        height, width = result.target_size
-        for point in points[outside(points, height, width)]:
-            raise InputError(
-                f"The point {point.tolist()} lies outside the {width}x{height} {item.files[1]}; "
-                "give (x, y) in the upright image's pixels"
-            )
-        moved, confidence = result.transfer(points)
-        entry = {
-            **dict(zip(("source_image", "target_image"), map(str, item.files), strict=True)),
-            "target_points": points.tolist(),
-            "source_points": moved.tolist(),
-            "confidence": confidence.tolist(),
-            "flow": f"flows/{name}.npz",
-        }
-        overlay = report.match_lines(images, (moved, points), 512)
-        return entry, overlay, {entry["flow"]: archive.getvalue()}
+            for source, target, tag in examples
+        )
+        for (tag, source, target), volume in run_batched(run, inputs, self._mesh, self._batch_size):
+            yield tag, Matches(volume, source[:2], target[:2], self.size, self._convention)
 
-    def _summary(self, entries: list[dict[str, Any]]) -> dict[str, Any]:
-        return {"pairs": entries}
+    def _writer(self) -> MatchWriter:
+        return MatchWriter()

@@ -1,35 +1,24 @@
 """The one inference path, shared by validation, evaluation, prediction and `freqjax.load`."""
 
 import functools
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
-from ml_collections import ConfigDict
 
-from freqjax.data.colour import normalise
 from freqjax.data.geometry import Size, pad_to, resized_crop, scaled_size
-from freqjax.data.instance.masks import encode_window, rle_area
+from freqjax.data.instance.instances import Instances
+from freqjax.data.instance.masks import encode_window
+from freqjax.data.record import DataRecord
 from freqjax.models import Detections, MaskRCNN
 from freqjax.models.anchors import padded_size
 from freqjax.ops.dct import unfold_zigzag
 from freqjax.ops.paste import paste_window
-from freqjax.tasks import display
+from freqjax.reporting.instance import CocoWriter
 from freqjax.tasks.batching import Inputs, Tag, run_batched
-from freqjax.tasks.instance import report
-from freqjax.tasks.instance.instances import Instances
-from freqjax.tasks.predicting import BasePredictor, Item, Rendered, is_single
-
-_log = logging.getLogger(__name__)
-
-
-def sides_for_inference(config: ConfigDict) -> tuple[int, int]:
-    """The short side that images are scaled to, and the limit on the long one."""
-    short = config.eval.short_side or max(config.augment.short_sides)
-    return short, config.eval.long_side or config.augment.long_side
+from freqjax.tasks.predicting import BasePredictor, Network, is_single
 
 
 def canvas_for(scaled: Sequence[int], sides: tuple[int, int]) -> Size:
@@ -39,11 +28,10 @@ def canvas_for(scaled: Sequence[int], sides: tuple[int, int]) -> Size:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def forward(model: MaskRCNN, variables: Any, images: jax.Array, extents: jax.Array) -> Any:
-    """Padded uint8 images -> detections, and their DCT vectors or grids of probabilities."""
-    outputs: Any = model.apply(variables, normalise(images, extents), extents)
-    found, masks = outputs
-    return found, masks if model.has_dct_head else jax.nn.sigmoid(masks)
+def forward(network: Network, variables: Any, images: jax.Array, extents: jax.Array) -> Any:
+    """Padded images -> detections, and their DCT vectors or grids of probabilities."""
+    found, masks = network.model.apply(variables, network.bands.normalise(images, extents), extents)
+    return found, masks if network.model.has_dct_head else jax.nn.sigmoid(masks)
 
 
 class Predictor(BasePredictor):
@@ -58,59 +46,29 @@ class Predictor(BasePredictor):
         self,
         model: MaskRCNN,
         variables: dict[str, Any],
-        config: ConfigDict,
-        classes: Sequence[tuple[str, int | str]],
+        record: DataRecord,
         mesh: Mesh,
+        batch_size: int,
+        sides: tuple[int, int],
     ) -> None:
-        """`classes` are (name, id)."""
-        names, self.category_ids = zip(*classes, strict=True)
-        super().__init__(model, variables, config, names, mesh)
-        self.short_side, self.long_side = sides_for_inference(config)
+        """`sides` are the short side and the long one."""
+        super().__init__(model, variables, record, mesh, batch_size)
+        self.category_ids = tuple(record.category_ids)
+        self.short_side, self.long_side = sides
 
     def __call__(self, images: Any) -> Any:
-        """RGB [H, W, 3] or a file -> `Instances`. A list or a stack of images gives a list."""
+        """An image [H, W, C] or a file -> `Instances`. A list or a stack of them gives a list."""
         return self._in_order([images])[0] if is_single(images) else self._in_order(images)
 
-    def stream(self, examples: Iterable[tuple[Any, Tag]]) -> Iterator[tuple[Tag, Instances]]:
+    def stream(self, examples: Iterable[tuple[np.ndarray, Tag]]) -> Iterator[tuple[Tag, Instances]]:
         """Turns (image, tag) into (tag, instances), in the order that images finish."""
-        run = functools.partial(forward, self.model, self.variables)
-        placed = (self._place(self._pixels(image), tag) for image, tag in examples)
-        for (tag, *sizes), outputs in run_batched(
-            run, placed, self._mesh, self.config.eval.batch_size
-        ):
+        run = functools.partial(forward, self._network, self.variables)
+        placed = (self._place(image, tag) for image, tag in examples)
+        for (tag, *sizes), outputs in run_batched(run, placed, self._mesh, self._batch_size):
             yield tag, self._paste(*outputs, *sizes)
 
-    def _render(
-        self, name: str, item: Item, images: Sequence[np.ndarray], result: Instances
-    ) -> Rendered:
-        height, width = result.image_size
-        results = report.as_results(result, 0, self.category_ids)
-        side = min(max(height, width), display.OVERLAY_SIDE)
-        entry = {
-            "file_name": str(item.files[0]),
-            "height": height,
-            "width": width,
-            "overflow": result.overflow,
-            "results": results,
-        }
-        categories = dict(zip(self.category_ids, self.class_names, strict=True))
-        return entry, report.overlay(images[0], results, categories, side), {}
-
-    def _summary(self, entries: list[dict[str, Any]]) -> dict[str, Any]:
-        """A COCO annotation file whose annotations also have scores."""
-        annotations: list[dict[str, Any]] = []
-        for number, entry in enumerate(entries, start=1):
-            entry["id"] = number
-            for result in entry.pop("results"):
-                known = {"id": len(annotations) + 1, "image_id": number, "iscrowd": 0}
-                annotations.append(result | known | {"area": rle_area(result["segmentation"])})
-        if full := sum(entry["overflow"] for entry in entries):
-            _log.warning("%d images have more objects than eval.max_detections lets through", full)
-        categories = [
-            {"id": key, "name": name}
-            for key, name in zip(self.category_ids, self.class_names, strict=True)
-        ]
-        return {"categories": categories, "images": entries, "annotations": annotations}
+    def _writer(self) -> CocoWriter:
+        return CocoWriter(dict(zip(self.category_ids, self.class_names, strict=True)))
 
     def _place(self, image: np.ndarray, tag: Tag) -> tuple[Inputs, tuple[Tag, Size, Size]]:
         """Scales an image onto one of three canvases: square, wide or tall."""

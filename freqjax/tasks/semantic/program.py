@@ -10,26 +10,27 @@ import jax.numpy as jnp
 from freqjax import ops
 from freqjax.data.geometry import scaled_size
 from freqjax.errors import InputError
-from freqjax.tasks.base import Program, pad_images, padded_images
-from freqjax.tasks.semantic.views import WHOLE_PIXELS, Axis, Protocol, View, padded_side
+from freqjax.tasks.base import Program
+from freqjax.tasks.predicting import pad_images, with_extents
+from freqjax.tasks.semantic.views import WHOLE_PIXELS, Axis, Tiling, View, padded_side
 
 Network = Callable[[jax.Array, jax.Array], jax.Array]  # Tiles and extents -> logits.
 
 
 def make_program(
     network: Network,
-    protocol: Protocol,
+    tiling: Tiling,
     crop_size: tuple[int, ...],
     size: tuple[int, ...],
-    batch_size: int,
+    blank_images: Callable[[tuple[int, ...]], jax.ShapeDtypeStruct],
 ) -> Program:
     """By default of one window's size, or else of the training crop's."""
-    multiple = protocol.multiple or 1
-    usual = protocol.window or tuple(side + -side % multiple for side in crop_size)
+    multiple = tiling.multiple or 1
+    usual = tiling.window or tuple(side + -side % multiple for side in crop_size)
     height, width = size = size or usual
-    _check(protocol, size, is_usual=size == usual)
+    _check(tiling, size, is_usual=size == usual)
     unscaled = dataclasses.replace(
-        protocol, base_size=(), multiple=0 if protocol.window else protocol.multiple
+        tiling, base_size=(), multiple=0 if tiling.window else tiling.multiple
     )
     view = unscaled.views((height, width))[0]
     tile = view.vertical.side, view.horizontal.side
@@ -45,33 +46,33 @@ def make_program(
 
     def segment(images: jax.Array, extents: jax.Array) -> dict[str, jax.Array]:
         logits, scores = label(images, extents)
-        if protocol.flip:
+        if tiling.flip:
             mirrored = _mirror(label(_mirror(images, extents), extents)[1], extents)
             scores = jax.nn.softmax(scores) + jax.nn.softmax(mirrored)
         return {"logits": logits, "labels": scores.argmax(-1)}
 
-    segment.__doc__ = _describe(protocol, view, slides)
-    return segment, padded_images(size, batch_size)
+    segment.__doc__ = _describe(tiling, view, slides)
+    return segment, with_extents(blank_images(size))
 
 
-def _check(protocol: Protocol, size: tuple[int, ...], is_usual: bool) -> None:
+def _check(tiling: Tiling, size: tuple[int, ...], is_usual: bool) -> None:
     """The program cannot resize as the predictor does."""
-    if protocol.scales != (1,):
+    if tiling.scales != (1,):
         raise InputError(
-            f"With eval.scales={protocol.scales}, predict resizes each image, which the exported "
+            f"With eval.scales={tiling.scales}, predict resizes each image, which the exported "
             "program cannot. Add --config.eval.scales=1."
         )
     if is_usual:
         return
-    if (scaled := scaled_size(size, protocol.base_size, 1)) != size:
+    if (scaled := scaled_size(size, tiling.base_size, 1)) != size:
         raise InputError(
             f"predict first scales an image of {size} to {scaled}, to fit the base_size "
-            f"{protocol.base_size}, so the program would label it differently. Use "
+            f"{tiling.base_size}, so the program would label it differently. Use "
             f"--size={scaled[0]},{scaled[1]}, or add --config.eval.base_size={size[0]},{size[1]}."
         )
-    if protocol.multiple and any(side % protocol.multiple for side in size):
+    if tiling.multiple and any(side % tiling.multiple for side in size):
         raise InputError(
-            f"predict stretches each side to a multiple of eval.multiple={protocol.multiple}, so "
+            f"predict stretches each side to a multiple of eval.multiple={tiling.multiple}, so "
             "each side of --size must be one."
         )
 
@@ -116,34 +117,34 @@ def _slide(network: Network, view: View, images: jax.Array, extents: jax.Array) 
     return sums[..., :-1] / jnp.maximum(sums[..., -1:], 1)
 
 
-def _describe(protocol: Protocol, view: View, slides: bool) -> str:
+def _describe(tiling: Tiling, view: View, slides: bool) -> str:
     y, x = view.vertical, view.horizontal
     conditions = [f"is at most {y.length} high and {x.length} wide"]
-    if slides and not protocol.window:
+    if slides and not tiling.window:
         conditions.append(f"has over {WHOLE_PIXELS:,} pixels")
-    elif protocol.multiple and not protocol.window:
+    elif tiling.multiple and not tiling.window:
         conditions = [f"is exactly {y.length} high and {x.length} wide"]
-    elif not protocol.window:
+    elif not tiling.window:
         low = [next(n for n in range(1, a.side + 1) if padded_side(n) == a.side) for a in (y, x)]
         conditions = [
             f"is {low[0]} to {y.length} high and {low[1]} to {x.length} wide. `predict` pads a "
             "smaller one less, and padding changes the result"
         ]
-    if protocol.multiple and protocol.window:
-        conditions.append(f"has sides that are multiples of {protocol.multiple}")
-    if protocol.base_size:
+    if tiling.multiple and tiling.window:
+        conditions.append(f"has sides that are multiples of {tiling.multiple}")
+    if tiling.base_size:
         conditions.append(
-            f"just fits a long side of {max(protocol.base_size)} and a short side of "
-            f"{min(protocol.base_size)}. `predict` scales any other to that first"
+            f"just fits a long side of {max(tiling.base_size)} and a short side of "
+            f"{min(tiling.base_size)}. `predict` scales any other to that first"
         )
     logits = (
         f"at each pixel, as the mean over windows of {y.side}x{x.side}"
         if slides
         else f"at the head's stride, of the image padded to {y.side}x{x.side}"
     )
-    mirror = ", which also count the mirror image" if protocol.flip else ""
+    mirror = ", which also count the mirror image" if tiling.flip else ""
     return (
-        "`images` are RGB, padded beyond each one's (height, width) in `extents`.\n\n"
+        "`images` are padded beyond each one's (height, width) in `extents`.\n\n"
         f"`logits` are {logits}. Each pixel has one of `labels`{mirror}.\n\n"
         "Up to rounding, the labels are those of `freqjax predict` for an image that:\n\n"
         + "\n".join(f"- {condition}." for condition in conditions)

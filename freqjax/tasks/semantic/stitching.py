@@ -47,12 +47,17 @@ class Stitcher:
     """Labels each pixel with the class of highest mean probability over the views.
 
     Attributes:
-        labels: int32 [H, W], complete once `add` says so.
+        result: int32 labels [H, W], or those probabilities [H, W, K], once `add` returns True.
     """
 
-    def __init__(self, views: Sequence[View]) -> None:
-        """All views are of one image."""
-        self.labels = np.empty((views[0].vertical.original, views[0].horizontal.original), np.int32)
+    def __init__(self, views: Sequence[View], probabilities: int = 0) -> None:
+        """All views are of one image. `probabilities` is K, or 0 for labels."""
+        size = views[0].vertical.original, views[0].horizontal.original
+        self.result: np.ndarray = (
+            np.empty((*size, probabilities), np.float32)
+            if probabilities
+            else np.empty(size, np.int32)
+        )
         self._views, self._next = views, 0
         self._mosaics: dict[int, _Mosaic] = {}
         self._missing = sum(
@@ -70,7 +75,7 @@ class Stitcher:
         return not self._missing
 
     def _can_label(self) -> bool:
-        if len(self._mosaics) < len(self._views) or self._next * _BLOCK >= len(self.labels):
+        if len(self._mosaics) < len(self._views) or self._next * _BLOCK >= len(self.result):
             return False
         return all(
             mosaic.down[self._next][0][-1] < mosaic.received for mosaic in self._mosaics.values()
@@ -78,13 +83,14 @@ class Stitcher:
 
     def _label_a_row_of_blocks(self) -> None:
         mosaics = [self._mosaics[view] for view in range(len(self._views))]
-        strip = self.labels[self._next * _BLOCK : (self._next + 1) * _BLOCK]
+        strip = self.result[self._next * _BLOCK : (self._next + 1) * _BLOCK]
         for column in range(len(mosaics[0].across)):
             scores = [mosaic.scores(self._next, column) for mosaic in mosaics]
-            if len(scores) > 1:
+            if len(scores) > 1 or strip.ndim == 3:
                 scores = [scipy.special.softmax(part, axis=-1) for part in scores]
             total = sum(scores[1:], scores[0])
-            strip[:, column * _BLOCK : (column + 1) * _BLOCK] = total.argmax(-1)
+            block = total / len(scores) if strip.ndim == 3 else total.argmax(-1)
+            strip[:, column * _BLOCK : (column + 1) * _BLOCK] = block
         self._next += 1
         for mosaic in mosaics:
             mosaic.forget_before(self._next)

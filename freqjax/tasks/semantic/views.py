@@ -8,14 +8,11 @@ low-resolution logits straight to the image's pixels, with nothing to compile.
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Self
 
 import numpy as np
 import scipy.sparse
-from ml_collections import ConfigDict
 
 from freqjax.data.geometry import Size, pad_to, scaled_crop, scaled_size
-from freqjax.errors import InputError
 from freqjax.ops.resize import interpolation_taps
 
 WHOLE_PIXELS = 2**23  # Unless told otherwise, a larger view is cut into windows.
@@ -116,7 +113,7 @@ def tiles_by_height(
 
 
 @dataclasses.dataclass(frozen=True)
-class Protocol:
+class Tiling:
     """Which views to take. They depend on the image's size alone.
 
     Attributes:
@@ -136,23 +133,6 @@ class Protocol:
     stride: tuple[int, ...] = ()
     always_whole: bool = False
     multiple: int = 0
-
-    @classmethod
-    def of(cls, config: ConfigDict) -> Self:
-        """Reads `config.eval`. A model with GRC slides by default, as its reach is relative."""
-        options = config.eval
-        if not options.scales:
-            raise InputError("eval.scales needs at least one ratio, such as (1.0,).")
-        window = stride = ()
-        wants_windows = config.model.backbone.grc_stages or options.window
-        if options.mode == "slide" or (options.mode == "auto" and wants_windows):
-            window = options.window or config.augment.crop_size
-            stride = options.stride or tuple(max(2 * side // 3, 1) for side in window)
-            if any(step > side for step, side in zip(stride, window, strict=True)):
-                raise InputError(f"eval.stride {stride} leaves gaps between windows of {window}.")
-        base_size = options.base_size or config.augment.base_size
-        whole = options.mode == "whole"
-        return cls(base_size, options.scales, options.flip, window, stride, whole, options.multiple)
 
     def tile_shapes(self, size: Size) -> frozenset[Size]:
         """The shapes that the network is compiled for, to label an image of this size."""

@@ -1,0 +1,1 @@
+"""From the `model` section of a config to a network."""

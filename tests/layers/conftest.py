@@ -1,0 +1,8 @@
+import jax
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _no_implicit_rank_promotion():
+    with jax.numpy_rank_promotion("raise"):
+        yield
