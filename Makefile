@@ -9,7 +9,7 @@ demo: $(VENV)/.installed  ## Train on generated shapes, print the scores and sav
 	$(BIN)/python eval.py --workdir=runs/demo --picture=runs/demo/predictions.png
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -n 2 --dist worksteal -m 'not long'
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal -m 'not long'
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

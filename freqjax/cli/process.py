@@ -46,6 +46,9 @@ def set_up() -> None:
     # itself reaches the loop, which reports it once.
     for name in ("absl", "asyncio"):
         logging.getLogger(name).addFilter(_has_no_traceback)
+    # NumPy only multiplies small matrices here. Its BLAS threads would spin while they wait, and
+    # take the cores from XLA. This must come before NumPy is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Images have limits of their own, which are checked.
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")
     sys.unraisablehook = _unless_a_late_write

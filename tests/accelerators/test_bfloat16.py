@@ -53,7 +53,8 @@ def run_all(task, root, data):
     train(task, root, "cpu", data, STEPS)
     assert main(["export", f"--workdir={root / 'cpu'}", f"--output={root / 'export'}"]) == 0
     small = TASKS[task][0].write_folder(root / "small") if task == "correspondence" else data
-    assert main(["eval", f"--workdir={root / 'export'}", f"--data={small}", "--split=val"]) == 0
+    flags = [f"--data={small}", "--split=val", *["--config.eval.mode=whole"] * (task == "semantic")]
+    assert main(["eval", f"--workdir={root / 'export'}", *flags]) == 0
     for platform in ("cuda", "tpu"):
         with formulations_of(platform):
             train(task, root, platform, data, STEPS, "--config.model.dtype=bfloat16")

@@ -80,6 +80,7 @@ def test_a_large_image_gives_the_same_objects_whatever_its_batch_mates(data, tra
     assert (large.mask(best)[20::40, 20::40] != alone.mask(0)).mean() < 0.02
 
 
+@pytest.mark.usefixtures("slow")
 def test_a_low_detection_cap_is_reported(trained, tmp_path, capsys):
     flags = [f"--output={tmp_path / 'one.json'}", "--config.eval.max_detections=1"]
     assert main(["eval", f"--workdir={trained}", *flags]) == 0

@@ -16,7 +16,7 @@ RUN = (
 )
 
 
-@pytest.mark.long
+@pytest.mark.usefixtures("slow")
 def test_a_run_in_a_bucket_is_locked_resumed_after_a_kill_and_scored(tmp_path):
     experiment = Experiment("semantic", tmp_path)
     with bucket.serve(tmp_path) as (objects, environment):

@@ -98,6 +98,7 @@ def test_one_hosts_mistake_ends_both_with_its_message(experiment, flag, message)
         assert message in host.finish(1)
 
 
+@pytest.mark.usefixtures("slow")
 def test_hosts_under_slurm_resume_a_lone_run_and_validate_together(experiment):
     shutil.copytree(experiment.root / "unbroken", experiment.root / "slurm")
     port = free_port()

@@ -52,6 +52,7 @@ def test_a_run_that_is_stopped_and_killed_ends_bit_for_bit_the_same(experiment):
     assert experiment.logged("broken", "loss") == experiment.logged("unbroken", "loss")
 
 
+@pytest.mark.usefixtures("slow")
 def test_eight_devices_give_the_same_losses_and_gather_nothing(experiment):
     dump = experiment.root / "dump"
     flags = f"--xla_dump_to={dump} --xla_dump_hlo_as_text --xla_dump_hlo_module_re=jit__step"
