@@ -57,7 +57,9 @@ def shallow(name):
 
 
 @pytest.mark.parametrize("name", [*DISTINCT, "fcn_plus_r50_voc"])
-def test_each_kind_lowers_for_tpus_in_bfloat16_without_rank_promotion(name):
+def test_each_kind_lowers_for_tpus_in_bfloat16_without_rank_promotion(name, request):
+    if "upernet" in name:
+        request.getfixturevalue("slow")
     platform, devices = "tpu", 64
     config = read_config(name, {"model.dtype": "bfloat16"} | shallow(name))
     config.train.scale = max(devices / config.train.batch_size, 1)

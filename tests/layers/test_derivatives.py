@@ -25,7 +25,9 @@ LAYERS = {
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", LAYERS)
-def test_each_layer_has_second_derivatives(name):
+def test_each_layer_has_second_derivatives(name, request):
+    if name == "ANCHead":
+        request.getfixturevalue("slow")
     module, *inputs = LAYERS[name]
     options = {"train": True} if name == "BatchNorm" else {}
     variables = jax.jit(functools.partial(module.init, **options))(jax.random.key(0), *inputs)

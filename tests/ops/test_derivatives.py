@@ -91,7 +91,7 @@ def test_each_formulation_has_second_derivatives(name, target):
         assert_differentiable_twice(*TUNED[name][1:])
 
 
-@pytest.mark.long
+@pytest.mark.usefixtures("slow")
 @pytest.mark.parametrize("name", PLAIN)
 def test_ops_without_a_gradient_of_their_own_have_second_derivatives(name):
     assert_differentiable_twice(*PLAIN[name])

@@ -51,6 +51,7 @@ def test_kills_at_random_moments_leave_a_run_that_ends_the_same(experiment):
     check()
 
 
+@pytest.mark.usefixtures("slow")
 def test_a_live_run_keeps_rivals_out_and_lets_eval_read(experiment):
     endless = "--config.train.steps=100000", "--config.train.eval_every=0"
     run = experiment.start("train", "live", *endless).until(lambda: experiment.steps("live"))
@@ -61,6 +62,7 @@ def test_a_live_run_keeps_rivals_out_and_lets_eval_read(experiment):
     assert f"Saved step {experiment.logged('live', 'loss')[-1][0]}." in output
 
 
+@pytest.mark.usefixtures("slow")
 def test_a_full_disk_gives_a_message_and_leaves_a_checkpoint_to_resume(experiment):
     small, kept = experiment.root / "small", experiment.root / "full"
     small.mkdir()

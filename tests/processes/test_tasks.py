@@ -79,6 +79,7 @@ def test_two_hosts_stop_at_one_step_and_one_cpu_goes_on(experiment):
     assert_same_losses(experiment, "hosts")
 
 
+@pytest.mark.usefixtures("slow")
 def test_scores_depend_on_neither_hosts_nor_devices_nor_batches(experiment):
     """The hosts have eight devices between them, for three to five examples."""
     shutil.copytree(experiment.root / "unbroken", experiment.root / "scored")
