@@ -25,13 +25,8 @@ with contextlib.suppress(ImportError):  # tests/reference runs without it.
     settings.load_profile("seeded")
 
 
-# These lean on JAX's internals, its sharding rules or its file formats.
-_ALSO_ON_THE_NEWEST_JAX = (
-    "test_contracts",
-    "test_multilinear",
-    "test_derivatives",
-    "test_format_1",
-)
+# These lean on JAX's internals.
+_ALSO_ON_THE_NEWEST_JAX = ("test_multilinear", "test_derivatives")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -14,7 +14,7 @@ from benchmarks.measure import Options, measure
 
 @pytest.mark.parametrize("name", list(CASES))
 def test_the_usual_baseline_computes_what_we_do(name, request):
-    if name.endswith(("_step", "_inference")) and not name.startswith("fcn_plus"):
+    if name.endswith(("_step", "_inference", "anc_head")) and name != "fcn_plus_step":
         request.getfixturevalue("slow")
     case = CASES[name].build(CASES[name].small, "float32")
     assert "memory_mb" in measure(case, case.passes[-1], Options("float32", ["usual"], repeats=0))

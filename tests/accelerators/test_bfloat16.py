@@ -62,8 +62,10 @@ def run_all(task, root, data):
 
 @pytest.mark.long
 @pytest.mark.parametrize("task", TASKS)
-def test_a_run_resumes_exports_and_learns_alike_as_on_each_platform(task, tmp_path):
+def test_a_run_resumes_exports_and_learns_alike_as_on_each_platform(task, tmp_path, request):
     """On real images if there are any."""
+    if task != "semantic":
+        request.getfixturevalue("slow")
     helper, _, folder, _ = TASKS[task]
     real = os.environ.get("FREQJAX_TEST_DATA")
     data = Path(real, folder) if real else helper.write_folder(tmp_path / "data")
