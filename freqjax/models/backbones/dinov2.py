@@ -49,6 +49,8 @@ class _Layer(nn.Module):
         # computes them again rather than keep them for every layer.
         attend = jax.nn.dot_product_attention
         y = (jax.checkpoint(attend) if train else attend)(*heads).reshape(x.shape)
+        # On jax 0.10, the GPU compiler cannot tile this matmul once the heads are fused into it.
+        y = jax.lax.optimization_barrier(y.reshape(-1, width)).reshape(x.shape)
         x += scaled(1, nn.Dense(width, name="attention_output_dense", **types)(y))
         y = nn.Dense(4 * width, name="mlp_fc1", **types)(nn.LayerNorm(name="norm2", **types)(x))
         y = nn.Dense(width, name="mlp_fc2", **types)(nn.gelu(y, approximate=False))
