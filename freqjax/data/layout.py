@@ -44,7 +44,7 @@ def _plain(name: str) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Layout(Generic[Source]):
-    """What a reader has found in a data folder. `tasks/splits.py` decides how each split is used.
+    """What a reader has found in a data folder. `data/splits.py` decides how each split is used.
 
     Attributes:
         root: The folder.
