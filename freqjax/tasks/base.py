@@ -16,7 +16,8 @@ from jax.sharding import Mesh
 from freqjax.data.bands import Bands, check_bands, measure_bands
 from freqjax.data.history import NEW_MODEL, History
 from freqjax.data.record import DataRecord
-from freqjax.data.splits import Data, Reader, Splits
+from freqjax.data.sources import Data, Reader
+from freqjax.data.splits import Splits
 from freqjax.errors import InputError
 
 Variables = dict[str, Any]

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from freqjax.data.digests import of_value
 from freqjax.data.history import History
 from freqjax.data.layout import Layout
-from freqjax.data.splits import DataOptions, Reader, Splits
+from freqjax.data.sources import DataOptions, Reader
+from freqjax.data.splits import Splits
 from freqjax.errors import InputError
 
 

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from freqjax.data import splits
+from freqjax.data import sources
 from freqjax.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)
-class DataOptions(splits.DataOptions):
+class DataOptions(sources.DataOptions):
     """The `data.*` keys."""
 
     max_keypoints: int = 0

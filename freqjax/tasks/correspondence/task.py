@@ -20,7 +20,8 @@ from freqjax.data.correspondence.layout import find_layout
 from freqjax.data.correspondence.pair import Pair
 from freqjax.data.correspondence.split import Example, PairSplit
 from freqjax.data.record import DataRecord
-from freqjax.data.splits import Reader, Splits
+from freqjax.data.sources import Reader
+from freqjax.data.splits import Splits
 from freqjax.errors import InputError
 from freqjax.models import ANCNet
 from freqjax.reporting import correspondence as report

@@ -20,7 +20,8 @@ from freqjax.data.instance.augment import Augmentation
 from freqjax.data.instance.layout import find_layout
 from freqjax.data.instance.split import Example, InstanceSplit
 from freqjax.data.record import DataRecord
-from freqjax.data.splits import Reader, Splits
+from freqjax.data.sources import Reader
+from freqjax.data.splits import Splits
 from freqjax.errors import InputError
 from freqjax.models import MaskRCNN, Truth
 from freqjax.models.anchors import padded_size

@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from freqjax.data import splits
+from freqjax.data import sources
 
 
 @dataclasses.dataclass(frozen=True)
-class DataOptions(splits.DataOptions):
+class DataOptions(sources.DataOptions):
     """The `data.*` keys."""
 
     image_key: str = "image"

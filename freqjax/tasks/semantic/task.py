@@ -20,7 +20,8 @@ from freqjax.data.semantic.arrays import SemanticArrays
 from freqjax.data.semantic.augment import Augmentation
 from freqjax.data.semantic.layout import find_layout
 from freqjax.data.semantic.split import VOID, Example, SemanticSplit
-from freqjax.data.splits import Reader, Splits
+from freqjax.data.sources import Reader
+from freqjax.data.splits import Splits
 from freqjax.errors import InputError
 from freqjax.metrics import Confusion, boundary_confusion
 from freqjax.models import Segmenter
