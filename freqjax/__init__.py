@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from freqjax.layers import (
         ANCHead,
         Conv4D,
+        ConvDCTMaskHead,
         DCTMaskHead,
         FreqFusion,
+        GatedShift,
         GlobalReceptiveConv,
         NeighbourhoodConsensus,
     )
@@ -24,9 +26,11 @@ __version__ = "0.3.0.dev0"
 __all__ = [
     "ANCHead",
     "Conv4D",
+    "ConvDCTMaskHead",
     "Correspondence",
     "DCTMaskHead",
     "FreqFusion",
+    "GatedShift",
     "GlobalReceptiveConv",
     "Instance",
     "NeighbourhoodConsensus",

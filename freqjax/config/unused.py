@@ -98,6 +98,7 @@ RULES = (
     # The heads and their losses.
     _unless("model.neck_features", "model.head", "fpn"),
     _unless("model.ham.*", "model.head", "ham"),
+    _unless("model.light.*", "model.head", "light"),
     _if("model.fusion model.freqfusion.*", "model.head", "fcn"),
     Rule(
         "loss.aux",
@@ -105,11 +106,9 @@ RULES = (
         "with {model.aux_features}",
     ),
     _if("loss.class_weights loss.class_balance loss.focal_gamma", "loss.cross_entropy", 0),
-    _unless(
-        "model.mask.hidden_features model.mask.size model.mask.num_coefficients loss.dct*",
-        "model.mask.head",
-        "dct",
-    ),
+    _if("model.mask.size model.mask.num_coefficients loss.dct*", "model.mask.head", "grid"),
+    _unless("model.mask.hidden_features", "model.mask.head", "dct"),
+    _unless("model.mask.grid_size", "model.mask.head", "grid"),
     # The fusion.
     _unless("model.freqfusion.* model.ham.compress_ratio", "model.fusion", "freqfusion"),
     Rule(

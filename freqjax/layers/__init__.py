@@ -3,15 +3,17 @@
 from freqjax.layers.anc_head import ANCHead, SelfSimilarity
 from freqjax.layers.consensus import NeighbourhoodConsensus
 from freqjax.layers.conv4d import Conv4D
-from freqjax.layers.dct_head import DCTMaskHead
+from freqjax.layers.dct_head import ConvDCTMaskHead, DCTMaskHead
 from freqjax.layers.freqfusion import FreqFusion
-from freqjax.layers.grc import GlobalReceptiveConv
+from freqjax.layers.grc import GatedShift, GlobalReceptiveConv
 
 __all__ = [
     "ANCHead",
     "Conv4D",
+    "ConvDCTMaskHead",
     "DCTMaskHead",
     "FreqFusion",
+    "GatedShift",
     "GlobalReceptiveConv",
     "NeighbourhoodConsensus",
     "SelfSimilarity",

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
+from flax.typing import Dtype
 
 from freqjax import ops
 from freqjax.errors import InputError
+from freqjax.ops.maps import with_rank
 
 
 class GlobalReceptiveConv(nn.Conv):
@@ -31,3 +34,23 @@ class GlobalReceptiveConv(nn.Conv):
             raise InputError(f"kernel_size must be a pair such as (3, 3), got {self.kernel_size}.")
         shifted = ops.global_shift(inputs, grid=self.grid, portion=self.portion, wrap=self.wrap)
         return super().__call__(shifted)
+
+
+class GatedShift(nn.Module):
+    """Our own: blends a map with its `ops.global_shift`, by a learnt gate for each channel.
+
+    The gates start at 0, where it is the identity, so it can go before a pretrained convolution.
+    With all gates at 1, the two are a `GlobalReceptiveConv`, whose attributes it shares.
+    """
+
+    grid: Sequence[int] = (4, 4)
+    portion: float = 0.5
+    wrap: str = "patches"
+    param_dtype: Dtype = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """[..., H, W, C] -> the same shape."""
+        gate = self.param("gate", nn.initializers.zeros, x.shape[-1:], self.param_dtype)
+        shifted = ops.global_shift(x, grid=self.grid, portion=self.portion, wrap=self.wrap)
+        return x + with_rank(gate.astype(x.dtype), x) * (shifted - x)

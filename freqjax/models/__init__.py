@@ -12,6 +12,7 @@ from freqjax.models.box_head import BoxHead, Detections
 from freqjax.models.fpn import FPN
 from freqjax.models.grid_head import GridMaskHead
 from freqjax.models.ham_head import HamHead
+from freqjax.models.light_head import LightHead
 from freqjax.models.mask_rcnn import MaskRCNN, Truth
 from freqjax.models.rpn import RPN
 from freqjax.models.segmenter import Segmenter
@@ -34,6 +35,7 @@ __all__ = [
     "FPNHead",
     "GridMaskHead",
     "HamHead",
+    "LightHead",
     "MaskRCNN",
     "ResNet",
     "Segmenter",

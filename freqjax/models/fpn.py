@@ -23,10 +23,12 @@ def top_down(
     fusion: str,
     freqfusion: Callable[..., FreqFusion],
     strides: Sequence[int],
+    refine: Callable[[int, jax.Array], jax.Array] = lambda _, x: x,
 ) -> list[jax.Array]:
     """Adds each level to the next finer one, from the top. The calling module owns the weights.
 
-    Two levels with the same stride are added as they are.
+    Two levels with the same stride are added as they are. Each sum passes through
+    `refine(level, sum)` before it goes further down.
     """
     check_choice("fusion", fusion, FUSIONS)
     levels = list(levels)
@@ -37,7 +39,7 @@ def top_down(
             coarse = ops.resize(coarse, fine.shape[1:3], method=fusion)
         elif i not in same_size:
             fine, coarse = freqfusion(name=f"alignment_{i}")(fine, coarse)
-        levels[i] = fine + coarse
+        levels[i] = refine(i, fine + coarse)
     return levels
 
 

@@ -12,9 +12,10 @@ from freqjax.ops.maps import widen
 
 
 class _Deconv(nn.Module):
-    """A 2x2 transposed convolution at stride 2. Its kernel is [2, 2, out, in]."""
+    """A transposed convolution whose kernel [size, size, out, in] is as wide as its stride."""
 
     features: int
+    size: int
     dtype: Dtype | None
     param_dtype: Dtype
 
@@ -22,22 +23,24 @@ class _Deconv(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         batch, height, width, channels = x.shape
         init = nn.initializers.variance_scaling(2.0, "fan_in", "normal")  # He's, as in PyTorch.
-        kernel = self.param("kernel", init, (2, 2, self.features, channels), self.param_dtype)
+        shape = (self.size, self.size, self.features, channels)
+        kernel = self.param("kernel", init, shape, self.param_dtype)
         bias = self.param("bias", nn.initializers.zeros, (self.features,), self.param_dtype)
         x, kernel, bias = promote_dtype(x, kernel, bias, dtype=self.dtype)
         y = jnp.einsum("byxc,ijfc->byxijf", x, kernel) + jnp.expand_dims(bias, range(5))
-        return y.swapaxes(2, 3).reshape(batch, 2 * height, 2 * width, self.features)
+        return y.swapaxes(2, 3).reshape(batch, self.size * height, self.size * width, self.features)
 
 
 class GridMaskHead(MaskTrunk):
-    """Predicts a grid of logits for each class, at twice the size of its input."""
+    """Predicts a grid of logits for each class, at `scale` times the size of its input."""
 
     num_classes: int = 80
+    scale: int = 2
 
     @nn.compact
     def __call__(self, roi_features: jax.Array, classes: jax.Array) -> jax.Array:
-        """[..., P, P, C] and each RoI's class [...] -> that class's logits [..., 2P, 2P]."""
-        upsample = _Deconv(self.features, self.dtype, self.param_dtype, name="deconv")
+        """[..., P, P, C] and each RoI's class [...] -> its logits [..., scale * P, scale * P]."""
+        upsample = _Deconv(self.features, self.scale, self.dtype, self.param_dtype, name="deconv")
         x = nn.relu(upsample(self._convolve(roi_features)))
         predictor = Conv(
             self.num_classes,

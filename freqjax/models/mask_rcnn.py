@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from freqjax import ops
 from freqjax.errors import InputError
-from freqjax.layers.dct_head import DCTMaskHead
+from freqjax.layers.dct_head import ConvDCTMaskHead, DCTMaskHead
 from freqjax.models.backbones.protocol import pad_to_fit, strides_of
 from freqjax.models.box_head import (
     BOX_WEIGHTS,
@@ -28,6 +28,8 @@ from freqjax.ops.roi_align import align_together
 from freqjax.ops.xla import take_rows
 
 _BOX_BINS, _MASK_BINS = 7, 14
+
+MaskHead = DCTMaskHead | ConvDCTMaskHead | GridMaskHead
 
 
 class Truth(NamedTuple):
@@ -54,8 +56,8 @@ class MaskRCNN(nn.Module):
     Attributes:
         backbone: Gives maps whose `strides` double from each to the next, usually 4 to 32.
         neck: Gives a map for each of those, and one more at twice the last stride.
-        mask_head: With a `DCTMaskHead`, this is DCT-Mask.
-        mask_size: The side K of the masks that a `DCTMaskHead`'s vectors encode.
+        mask_head: With a `DCTMaskHead` or a `ConvDCTMaskHead`, this is DCT-Mask.
+        mask_size: The side K of the masks that their vectors encode.
         sampling_ratio: That of `ops.roi_align`.
         proposals: RoIs of each image, and in inference also the candidates of each level.
         train_candidates: Candidates of each level in training.
@@ -70,7 +72,7 @@ class MaskRCNN(nn.Module):
     neck: nn.Module
     rpn: RPN
     box_head: BoxHead
-    mask_head: DCTMaskHead | GridMaskHead
+    mask_head: MaskHead
     mask_size: int = 128
     sampling_ratio: int = 0
     proposals: int = 1000
@@ -84,7 +86,7 @@ class MaskRCNN(nn.Module):
     @property
     def has_dct_head(self) -> bool:
         """Whether masks are DCT vectors, and not grids of logits."""
-        return isinstance(self.mask_head, DCTMaskHead)
+        return isinstance(self.mask_head, DCTMaskHead | ConvDCTMaskHead)
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -183,9 +185,13 @@ class MaskRCNN(nn.Module):
         return {"predicted": predicted, "targets": targets, "valid": samples.foreground}
 
     def _masks(self, pooled: jax.Array, classes: jax.Array) -> jax.Array:
-        if isinstance(self.mask_head, DCTMaskHead):
-            return self.mask_head(pooled)
-        return self.mask_head(pooled, classes)
+        head: Any = self.mask_head
+        if isinstance(head, ConvDCTMaskHead) and head.mask_size != self.mask_size:
+            raise InputError(
+                f"The mask head has mask_size={head.mask_size}, but MaskRCNN has {self.mask_size}. "
+                "Give both the same."
+            )
+        return head(pooled) if self.has_dct_head else head(pooled, classes)
 
     def _pool(
         self, levels: Sequence[jax.Array], boxes: dict[int, jax.Array]

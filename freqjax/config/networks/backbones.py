@@ -73,7 +73,8 @@ def _convnext(size: str, tag: str) -> Entry:
 
 def _dinov2(size: str) -> Entry:
     module, weights = functools.partial(DINOv2, *dinov2.SIZES[size]), f"facebook/dinov2-{size}"
-    return Entry(module, ("drop_path",), {weights: {}}, _vit_maps_for_task, frozen_stages=4)
+    keys = ("drop_path", "last_layers")
+    return Entry(module, keys, {weights: {}}, _vit_maps_for_task, frozen_stages=4)
 
 
 _RESNET = Entry(
@@ -81,6 +82,7 @@ _RESNET = Entry(
     keys=(
         *("depth", "stem", "width", "blocks", "groups", "group_width", "stride_in_1x1"),
         *("output_stride", "frozen_norm", "grc_stages", "grc_grid", "grc_portion", "grc_wrap"),
+        "grc_gate",
     ),
     weights={
         "timm/resnet18.a1_in1k": {"depth": 18},
@@ -146,6 +148,8 @@ _SETTINGS: Schema = {
     "grc_grid": pair((4, 4), whole(1)),
     "grc_portion": number(0.5, 0, 1),
     "grc_wrap": choice("patches", "torus"),
+    "grc_gate": flag(False),
+    "last_layers": whole(1, 1, 12),
 }
 SCHEMA: Schema = {f"model.backbone.{key}": setting for key, setting in _SETTINGS.items()}
 

@@ -8,9 +8,10 @@ from ml_collections import ConfigDict
 from freqjax.config.networks.backbones import make_backbone
 from freqjax.config.networks.fusion import freqfusion_with
 from freqjax.errors import InputError
-from freqjax.layers import DCTMaskHead
+from freqjax.layers import ConvDCTMaskHead, DCTMaskHead
 from freqjax.layers.dense import lecun_uniform
 from freqjax.models import FPN, RPN, Anchors, BoxHead, GridMaskHead, MaskRCNN
+from freqjax.models.mask_rcnn import MaskHead
 
 
 def make_detector(config: ConfigDict, num_classes: int, dtype: Any) -> MaskRCNN:
@@ -42,10 +43,14 @@ def _make_neck(options: ConfigDict, dtype: Any) -> FPN:
 
 def _make_mask_head(
     options: ConfigDict, num_classes: int, dtype: Any
-) -> DCTMaskHead | GridMaskHead:
+) -> MaskHead:
     trunk = {"features": options.features, "num_convs": options.num_convs, "dtype": dtype}
     if options.head == "grid":
-        return GridMaskHead(num_classes=num_classes, **trunk)
+        return GridMaskHead(num_classes=num_classes, scale=options.grid_size // 14, **trunk)
+    if options.head == "conv_dct":
+        return ConvDCTMaskHead(
+            num_coefficients=options.num_coefficients, mask_size=options.size, **trunk
+        )
     return DCTMaskHead(
         hidden_features=options.hidden_features, num_coefficients=options.num_coefficients, **trunk
     )
@@ -64,7 +69,7 @@ def _check(options: ConfigDict) -> None:
             f"model.box.foreground_rois={options.box.foreground_rois} is over model.box.rois="
             f"{options.box.rois}. The usual share is a quarter."
         )
-    if options.mask.head == "dct" and options.mask.num_coefficients > options.mask.size**2:
+    if options.mask.head != "grid" and options.mask.num_coefficients > options.mask.size**2:
         raise InputError(
             f"model.mask.num_coefficients must be at most {options.mask.size**2}, the square of "
             "model.mask.size."

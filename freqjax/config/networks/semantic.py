@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 from freqjax.config.networks.backbones import make_backbone
 from freqjax.config.networks.fusion import freqfusion_with
 from freqjax.errors import InputError
-from freqjax.models import FPN, FCNHead, FPNHead, HamHead, Segmenter, UPerHead
+from freqjax.models import FPN, FCNHead, FPNHead, HamHead, LightHead, Segmenter, UPerHead
 
 
 def make_segmenter(config: ConfigDict, num_classes: int, dtype: Any) -> Segmenter:
@@ -27,6 +27,7 @@ def make_segmenter(config: ConfigDict, num_classes: int, dtype: Any) -> Segmente
         "fcn": (FCNHead, {}),
         "fpn": (FPNHead, {}),
         "uper": (UPerHead, pyramid),
+        "light": (LightHead, pyramid | options.light.to_dict()),
         "ham": (HamHead, fusing | options.ham.to_dict()),
     }[options.head]
     neck = FPN(options.neck_features, dtype=dtype, **pyramid) if head is FPNHead else None

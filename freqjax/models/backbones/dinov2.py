@@ -94,6 +94,7 @@ class DINOv2(nn.Module):
         drop_path: The chance that training skips a branch of the last layer. It rises to that
             from 0.
         remat: Keep only each layer's input for the backward pass, and compute the rest again.
+        last_layers: The transformer's map has the channels of this many final layers, in order.
     """
 
     unused_in_torch: ClassVar[tuple[str, ...]] = ("embeddings.mask_token",)
@@ -107,6 +108,7 @@ class DINOv2(nn.Module):
     frozen_stages: int = 4
     drop_path: float = 0.1
     remat: bool = False
+    last_layers: int = 1
 
     @nn.compact
     def __call__(self, images: jax.Array, *, train: bool) -> list[jax.Array]:
@@ -151,7 +153,7 @@ class DINOv2(nn.Module):
         return jax.lax.stop_gradient(x) if self._is_frozen(layer) else x
 
     def _transform(self, images: jax.Array, train: bool) -> jax.Array:
-        """[B, H, W, C] -> [B, H / 14, W / 14, width]."""
+        """[B, H, W, C] -> [B, H / 14, W / 14, last_layers * width]."""
         types: dict[str, Any] = {"dtype": self.dtype, "param_dtype": self.param_dtype}
         name, init = "embeddings_patch_embeddings_projection", nn.initializers.normal(0.02)
         x = parts.embed_patches(images, self.width, _PATCH, name=name, **types)
@@ -164,15 +166,19 @@ class DINOv2(nn.Module):
         x = jax.lax.collapse(x + ops.resize(square, shape[1:3], method="bicubic"), 1, 3)
         x = jnp.concatenate([jnp.broadcast_to(token + positions[:, :1], x[:, :1].shape), x], 1)
         layer = nn.remat(_Layer, static_argnums=(2,)) if self.remat else _Layer
+        outputs = []
         for index, rate in enumerate(parts.drop_rates(self.drop_path, self.depth)):
             x, learns = self._stop_if_frozen(index, x), train and not self._is_frozen(index + 1)
             x = layer(rate, name=f"encoder_layer_{index}", **types)(x, learns)
-        x = nn.LayerNorm(name="layernorm", **types)(x)
-        return self._stop_if_frozen(self.depth, x[:, 1:].reshape(shape))
+            outputs.append(self._stop_if_frozen(index + 1, x))
+        norm = nn.LayerNorm(name="layernorm", **types)
+        x = jnp.concatenate([norm(x) for x in outputs[-self.last_layers :]], axis=-1)
+        return self._stop_if_frozen(self.depth, x[:, 1:].reshape(*shape[:-1], -1))
 
     def _check_options(self) -> None:
         check_choice("strides", tuple(self.strides), _STRIDES)
         check_choice("frozen_stages", self.frozen_stages, range(-1, 5))
         check_choice("num_stages", self.num_stages, range(1, 5))
+        check_choice("last_layers", self.last_layers, range(1, self.depth + 1))
         if self.width % _HEAD_WIDTH:
             raise InputError(f"width must be a multiple of {_HEAD_WIDTH}, got {self.width}.")

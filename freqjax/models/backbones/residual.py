@@ -10,6 +10,7 @@ from flax.typing import Dtype
 
 from freqjax.errors import InputError
 from freqjax.layers.conv import Conv, he_normal
+from freqjax.layers.grc import GatedShift
 from freqjax.layers.norm import BatchNorm
 from freqjax.ops.shift import global_shift, shifted_channels
 
@@ -35,6 +36,7 @@ class ResidualBlock(nn.Module):
         stride_in_1x1: A bottleneck strides in its first convolution instead.
         groups: Of a bottleneck's 3x3 convolution.
         inner: The width of that, if not `planes`.
+        gated: The `shift` is a `GatedShift`.
     """
 
     planes: int
@@ -48,6 +50,7 @@ class ResidualBlock(nn.Module):
     stride_in_1x1: bool = False
     groups: int = 1
     inner: int = 0
+    gated: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
@@ -101,4 +104,8 @@ class ResidualBlock(nn.Module):
                 f"GRC would move none of the {features} channels of {self.name}: each patch of "
                 f"the grid {shift.grid} needs one. Use a smaller grid or a larger portion."
             )
-        return lambda x: conv(global_shift(x, **dataclasses.asdict(shift)))
+        options = dataclasses.asdict(shift)
+        if self.gated:
+            gated = GatedShift(**options, param_dtype=self.param_dtype, name="shift")
+            return lambda x: conv(gated(x))
+        return lambda x: conv(global_shift(x, **options))

@@ -31,6 +31,7 @@ class ResNet(nn.Module):
         grc_grid: Its patches, as (rows, columns).
         grc_portion: Its share of moved channels.
         grc_wrap: "patches" or "torus".
+        grc_gate: Use our `GatedShift`, so that training starts from the plain ResNet.
         frozen_stages: -1 for none, 0 for the stem, n for the stem and stages 1 to n.
         frozen_norm: Freeze the statistics, scale and bias of every BatchNorm.
         width: Planes of stage 1; each later stage doubles them.
@@ -62,6 +63,7 @@ class ResNet(nn.Module):
     stride_in_1x1: bool = False
     groups: int = 1
     group_width: int = 8
+    grc_gate: bool = False
 
     @nn.compact
     def __call__(self, images: jax.Array, *, train: bool) -> list[jax.Array]:
@@ -90,6 +92,7 @@ class ResNet(nn.Module):
                     stride_in_1x1=self.stride_in_1x1,
                     groups=self.groups,
                     inner=self.groups * self.group_width * 2 ** (stage - 1) * (self.groups > 1),
+                    gated=self.grc_gate,
                     name=f"layer{stage}_{index}",
                 )
                 x = nn.remat(run)(block, x) if self.remat else run(block, x)
@@ -121,11 +124,14 @@ class ResNet(nn.Module):
     @nn.nowrap
     def is_frozen(self, path: Sequence[str]) -> bool:
         """As in `Backbone`."""
-        return _locate(path)[0] <= self.frozen_stages or (self.frozen_norm and path[-1] != "kernel")
+        is_norm = path[-1] in ("scale", "bias")
+        return _locate(path)[0] <= self.frozen_stages or (self.frozen_norm and is_norm)
 
     @nn.nowrap
     def layers_above(self, path: Sequence[str]) -> int | None:
         """As in `Backbone`."""
+        if path[-1] == "gate":
+            return None
         return parts.blocks_above(self._blocks, *_locate(path))
 
     @property
