@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from freqjax.cli import process
 from freqjax.errors import InputError, Stopped
 
-_COMMANDS = ("train", "eval", "predict", "inspect", "analyze", "export", "import_")
+_COMMANDS = ("train", "eval", "predict", "compare", "inspect", "analyze", "export", "import_")
 _OVERRIDE = "--config."
 
 

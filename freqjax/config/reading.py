@@ -10,7 +10,7 @@ from typing import Any
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from freqjax.config import unused
+from freqjax.config import automatic, unused
 from freqjax.config.keys import SCHEMAS
 from freqjax.config.settings import Schema
 from freqjax.errors import InputError, check_choice, refuse, suggestion
@@ -46,6 +46,13 @@ def flatten(values: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
 def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> ConfigDict:
     """A copy of `config` with other `values`, by dotted key."""
     return make_config(traverse_util.unflatten_dict(flatten(config) | dict(values), sep="."))
+
+
+def with_choices(
+    config: ConfigDict, platform: str, devices: int = 1, num_examples: int | None = None
+) -> ConfigDict:
+    """A copy of `config` in which `automatic.choose` has filled the keys that were left to it."""
+    return with_values(config, automatic.choose(flatten(config), platform, devices, num_examples))
 
 
 def to_json(config: ConfigDict) -> dict[str, Any]:

@@ -38,9 +38,9 @@ def resolve(config: ConfigDict) -> ConfigDict:
 
 
 def inherit(config: ConfigDict, stored: ConfigDict) -> ConfigDict:
-    """`config`, with the `stored` value of each key that it leaves at a default that has changed.
+    """`config`, with the `stored` value of each key that is None or at a default that has changed.
 
-    So the command that began a run still resumes it after an upgrade.
+    So the command that began a run still resumes it on other hardware, or after an upgrade.
     """
     now, before = flatten(config), flatten(stored)
     if config.task != stored.task:
@@ -48,8 +48,9 @@ def inherit(config: ConfigDict, stored: ConfigDict) -> ConfigDict:
     inherited = {
         key: before[key]
         for key, rule in SCHEMAS[config.task].items()
-        if not key.startswith("custom.") and now[key] == rule.default
-        if rule.default is None or migration.is_earlier_default(key, before[key])
+        if not key.startswith("custom.")
+        if now[key] is None
+        or (now[key] == rule.default and migration.is_earlier_default(key, before[key]))
     }
     return with_values(config, inherited)
 

@@ -35,7 +35,7 @@ class Setting:
         """Reads a command-line value. Brackets around a list are optional."""
         if isinstance(self.default, str):
             return text
-        if isinstance(self.default, tuple):
+        if isinstance(self.default, tuple) and text != "None":
             parts = tuple(
                 part.strip(" '\"") for part in text.strip("()[] ").split(",") if part.strip()
             )
@@ -95,6 +95,13 @@ def custom(accepts: Callable[[Any], bool], expected: str) -> Setting:
         None,
         lambda value: value is None or value is True or accepts(value),
         f"{expected}, set in a config file",
+    )
+
+
+def or_none(setting: Setting) -> Setting:
+    """A key that also takes None, which leaves its value to be chosen."""
+    return Setting(
+        setting.default, lambda x: x is None or setting.accepts(x), f"{setting.expected}, or None"
     )
 
 

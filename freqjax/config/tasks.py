@@ -14,7 +14,7 @@ from freqjax.config.keys import SCHEMAS
 from freqjax.config.networks.correspondence import make_matcher
 from freqjax.config.networks.instance import make_detector
 from freqjax.config.networks.semantic import make_segmenter
-from freqjax.config.reading import CUSTOM_MARK
+from freqjax.config.reading import CUSTOM_MARK, with_choices
 from freqjax.data.record import DataRecord
 from freqjax.errors import InputError
 from freqjax.tasks import Correspondence, Instance, Semantic, Task
@@ -34,6 +34,7 @@ def dtype_of(config: ConfigDict, platform: str | None = None) -> Any:
 
 def make_task(config: ConfigDict, platform: str | None = None) -> Task[Any]:
     """The task of a config, with its network in the type that suits the `platform`."""
+    config = with_choices(config, platform or jax.default_backend())
     kind, custom = TASKS[config.task], custom_objects(config)
     options = {
         name: from_section(kind.options[name], config[section])

@@ -14,7 +14,7 @@ from freqjax.data.instance.instances import Instances
 from freqjax.data.instance.listing import Id
 from freqjax.data.instance.masks import decode_rle, encode_window, rle_area
 from freqjax.data.instance.split import InstanceSplit
-from freqjax.metrics import average_precision
+from freqjax.metrics import average_precision, boundary_average_precision
 from freqjax.reporting import display
 from freqjax.reporting.predictions import Item, Rendered, Writer
 
@@ -69,7 +69,8 @@ def summarise(
         scores |= {f"{kind}_{name}": value for name, value in overall.items()}
         for row, value in zip(classes, by_class, strict=True):
             row[f"{kind}_ap"] = value
-    return scores | {"classes": classes}
+    boundary_ap = boundary_average_precision(annotations, results, max_detections)
+    return scores | {"boundary_ap": boundary_ap, "classes": classes}
 
 
 def table(scores: Mapping[str, Any]) -> str:
@@ -79,7 +80,8 @@ def table(scores: Mapping[str, Any]) -> str:
         (title, scores[f"mask_{key}"], scores[f"box_{key}"]) for key, title in _SUMMARY.items()
     ]
     occurring = [row for row in rows if row[1] is not None]
-    return display.format_table(("class", "mask AP", "box AP"), occurring, means)
+    boundary = [("Boundary AP", scores["boundary_ap"], None)]
+    return display.format_table(("class", "mask AP", "box AP"), occurring, means + boundary)
 
 
 def picture(predict: Any, data: InstanceSplit, indices: Sequence[int]) -> Image.Image:

@@ -8,7 +8,7 @@ from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 from ml_collections import ConfigDict
 
 from freqjax import engine
-from freqjax.config import make_config
+from freqjax.config.reading import with_choices
 from freqjax.config.tasks import custom_objects, dtype_of, without_data
 from freqjax.config.training import make_plan, optimizer_options
 from freqjax.engine import h100
@@ -23,7 +23,9 @@ def report(config: ConfigDict, platform: str, devices: int) -> Iterator[str]:
 
     The step is lowered. For "cuda" it is also compiled, if JAX's CUDA plug-in is installed.
     """
-    config, mesh = make_config(config), engine.abstract_mesh(devices, config.train.fsdp)
+    follows_data = config.train.steps is None
+    config = with_choices(config, platform, devices)
+    mesh = engine.abstract_mesh(devices, config.train.fsdp)
     plan, task = make_plan(config, mesh), without_data(config, platform)
     gpus = h100.make_mesh(mesh) if platform == "cuda" else None
     costs, step = trace_step(config, task, gpus or mesh, platform)
@@ -31,7 +33,8 @@ def report(config: ConfigDict, platform: str, devices: int) -> Iterator[str]:
     precision = "" if config.custom.model else f" in {dtype_of(config, platform)}"
     yield f"Lowered for: {devices} x {platform}{precision}"
     yield "Mesh: " + ", ".join(f"{axis} {size}" for axis, size in mesh.shape.items())
-    length = f"{config.train.epochs:g} epochs in" if config.train.epochs else plan.steps
+    steps = "depending on the data, about " * follows_data + str(plan.steps)
+    length = f"{config.train.epochs:g} epochs in" if config.train.epochs else steps
     yield f"Schedule: {length} steps of {plan.batch_size} examples"
     yield f"Parameters: {costs.parameters / 1e6:.2f} M"
     yield f"Batch for each device: {plan.batch_size // plan.accumulate // devices}"
@@ -54,7 +57,7 @@ def trace_step(
 ) -> tuple[Any, jax.stages.Traced]:
     """The costs of a config's training step, and that step."""
     optimizer = custom_objects(config).get("optimizer") or optimizer_options(config)
-    plan = make_plan(config, mesh)
+    plan = make_plan(with_choices(config, platform, mesh.size), mesh)
     return engine.trace_step(task, plan, optimizer, mesh, task.blank_example(), platform)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from freqjax.config.networks.backbones import make_backbone
-from freqjax.config.reading import make_config, to_json, with_values
+from freqjax.config.reading import make_config, to_json, with_choices, with_values
 from freqjax.config.tasks import make_task
 from freqjax.data import published
 from freqjax.data.bands import Bands
@@ -63,7 +63,7 @@ def import_checkpoint(config: ConfigDict, source: str | Path, output: str | Path
 
 def read(config: ConfigDict, source: str | Path) -> Imported:
     """Refuses a file with a missing or misshapen array, or with one that nothing accounts for."""
-    config, (state, notes) = make_config(config), read_checkpoint(source)
+    config, (state, notes) = with_choices(config, "cuda"), read_checkpoint(source)
     try:
         backbone = make_backbone(config, None)
         translation = translate(state)

@@ -1,15 +1,17 @@
 """Starts or resumes a run."""
 
 import dataclasses
+import logging
 import os
 from pathlib import Path
 from typing import Any
 
+import jax
 from ml_collections import ConfigDict
 
 from freqjax import engine, hosts
-from freqjax.config import resuming
-from freqjax.config.reading import flatten, make_config, to_json, with_values
+from freqjax.config import automatic, resuming
+from freqjax.config.reading import flatten, make_config, to_json, with_choices, with_values
 from freqjax.config.tasks import custom_objects, make_task
 from freqjax.config.training import make_plan, optimizer_options
 from freqjax.data import digests
@@ -22,6 +24,8 @@ from freqjax.runs.opening import read_stored
 from freqjax.runs.starting_weights import StartingWeights
 from freqjax.tasks import Task
 from freqjax.tasks.base import Stream
+
+_log = logging.getLogger(__name__)
 
 
 def prepare_task(config: ConfigDict, history: History = NEW_MODEL) -> Task[Any]:
@@ -44,10 +48,12 @@ def train(config: ConfigDict, workdir: str | Path, task: Task[Any] | None = None
     shared = {k: v for k, v in flatten(to_json(config)).items() if k not in resuming.LOCAL}
     hosts.check_alike("their configs", shared)
     mesh = engine.make_mesh(config.train.fsdp)
-    make_plan(config, mesh)  # What can fail quickly comes before the data, which may take long.
+    hardware = jax.default_backend(), mesh.size
     checkpoints = engine.Checkpoints(workdir)
     workdirs.check_usable(checkpoints)
     resumed, config = _check_same_experiment(checkpoints, config)
+    # What can fail quickly comes before the data, which may take long.
+    make_plan(with_choices(config, *hardware), mesh)
     unprepared = task or make_task(config)
     weights = StartingWeights(config, unprepared)
     history, bands = NEW_MODEL, None
@@ -60,7 +66,9 @@ def train(config: ConfigDict, workdir: str | Path, task: Task[Any] | None = None
     elif all(hosts.gather(not isinstance(unprepared.train, str) or data_exists(unprepared.train))):
         history = weights.check()
     task = hosts.first_then_rest(lambda: unprepared.prepare(history, bands))
-    plan = make_plan(config, mesh, len(task.data(config.data.train_split)))
+    count = len(task.data(config.data.train_split))
+    config = _announce_choices(config, *hardware, count)
+    plan = make_plan(config, mesh, count)
     job = Job(task, Stream(plan.seed, plan.steps * plan.batch_size), weights)
     hosts.check_alike("their training data", digests.of_value((job.class_names, job.facts)))
     with engine.exclusive(checkpoints.workdir) as check_lock:
@@ -91,6 +99,14 @@ def with_absolute_paths(config: ConfigDict) -> ConfigDict:
     paths = {key: os.path.expanduser(config[key]) for key in resuming.LOCAL}
     found = {key: os.path.abspath(path) for key, path in paths.items() if os.path.exists(path)}
     return with_values(config, found)
+
+
+def _announce_choices(config: ConfigDict, platform: str, devices: int, count: int) -> ConfigDict:
+    """Fills the keys that `config` leaves to the hardware and to the `count` of examples."""
+    if chosen := automatic.choose(flatten(config), platform, devices, count):
+        title = f"Chosen for {count} examples on {devices} x {platform}, and stored with the run:"
+        _log.info("\n  ".join([title, *(f"{key}={value}" for key, value in chosen.items())]))
+    return with_values(config, chosen)
 
 
 def _check_same_experiment(

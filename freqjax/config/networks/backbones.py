@@ -13,6 +13,7 @@ from freqjax.config.settings import (
     choice,
     flag,
     number,
+    or_none,
     pair,
     several,
     text,
@@ -123,15 +124,15 @@ BACKBONES: dict[str, Entry] = {
 }
 
 
-def _or_none(setting: Setting) -> Setting:
+def _by_entry(setting: Setting) -> Setting:
     """A key whose default, None, leaves the value to the backbone's `Entry`."""
-    return Setting(None, lambda x: x is None or setting.accepts(x), f"None or {setting.expected}")
+    return dataclasses.replace(or_none(setting), default=None)
 
 
 _SETTINGS: Schema = {
     "name": choice(*BACKBONES),
-    "weights": _or_none(text()),
-    "frozen_stages": _or_none(whole(-1, -1, 4)),
+    "weights": _by_entry(text()),
+    "frozen_stages": _by_entry(whole(-1, -1, 4)),
     "frozen_norm": flag(False),
     "remat": flag(False),
     "drop_path": number(0.1, 0, 0.99),

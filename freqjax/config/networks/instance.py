@@ -41,9 +41,7 @@ def _make_neck(options: ConfigDict, dtype: Any) -> FPN:
     return neck(extra_level="subsample", kernel_init=lecun_uniform)
 
 
-def _make_mask_head(
-    options: ConfigDict, num_classes: int, dtype: Any
-) -> MaskHead:
+def _make_mask_head(options: ConfigDict, num_classes: int, dtype: Any) -> MaskHead:
     trunk = {"features": options.features, "num_convs": options.num_convs, "dtype": dtype}
     if options.head == "grid":
         return GridMaskHead(num_classes=num_classes, scale=options.grid_size // 14, **trunk)
