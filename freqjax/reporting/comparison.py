@@ -9,7 +9,7 @@ import scipy.stats
 Scores = dict[str, float]  # By title.
 
 _HEADLINES = {
-    "semantic": {"miou": "mIoU", "boundary_iou": "boundary IoU"},
+    "semantic": {"labelled_miou": "mIoU", "labelled_boundary_iou": "boundary IoU"},
     "instance": {"mask_ap": "mask AP", "boundary_ap": "Boundary AP", "box_ap": "box AP"},
 }
 

@@ -30,8 +30,11 @@ def summarise(
     if 0 <= void_class < len(names):
         columns["iou"][void_class] = columns["boundary_iou"][void_class] = np.nan
     pixels = confusion.counts.sum(axis=1).tolist()
+    # A class that is never labelled joins the usual means, with 0, once a pixel is predicted as it.
+    labelled = {key: np.where(pixels, columns[key], np.nan) for key in ("iou", "boundary_iou")}
     return {
         **{mean: float(np.nanmean(columns[key])) for key, mean in _MEANS.items()},
+        **{f"labelled_{_MEANS[key]}": float(np.nanmean(x)) for key, x in labelled.items()},
         "pixel_accuracy": confusion.pixel_accuracy(),
         "classes": [
             {

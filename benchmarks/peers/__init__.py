@@ -1,0 +1,1 @@
+"""What users would pick instead, and freqjax, each scored as it trains."""
