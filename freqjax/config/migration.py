@@ -43,6 +43,7 @@ _ADDED_KEYS: dict[str, Any] = {
     "eval.multiple": 0,
     "loss.focal_gamma": 0.0,
     "model.adapter_features": 0,
+    "model.backbone.bfloat16_products": False,
     "model.backbone.drop_path": 0.1,
     "model.backbone.grc_gate": False,
     "model.backbone.grc_grid": (4, 4),

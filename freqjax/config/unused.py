@@ -93,6 +93,12 @@ RULES = (
         "with {model.backbone.name}, which has no BatchNorm",
         spare=True,
     ),
+    Rule(
+        "model.backbone.last_layers model.backbone.bfloat16_products",
+        lambda v: not v["model.backbone.name"].startswith("dinov2"),
+        "with {model.backbone.name}; it is for DINOv2",
+        spare=True,
+    ),
     _if("model.backbone.grc_[gpw]*", "model.backbone.grc_stages", ()),
     _if("model.backbone.group_width", "model.backbone.groups", 1),
     # The heads and their losses.

@@ -74,7 +74,7 @@ def _convnext(size: str, tag: str) -> Entry:
 
 def _dinov2(size: str) -> Entry:
     module, weights = functools.partial(DINOv2, *dinov2.SIZES[size]), f"facebook/dinov2-{size}"
-    keys = ("drop_path", "last_layers")
+    keys = ("drop_path", "last_layers", "bfloat16_products")
     return Entry(module, keys, {weights: {}}, _vit_maps_for_task, frozen_stages=4)
 
 
@@ -151,11 +151,14 @@ _SETTINGS: Schema = {
     "grc_wrap": choice("patches", "torus"),
     "grc_gate": flag(False),
     "last_layers": whole(1, 1, 12),
+    "bfloat16_products": flag(False),
 }
 SCHEMA: Schema = {f"model.backbone.{key}": setting for key, setting in _SETTINGS.items()}
 
 # Every backbone accepts these. `frozen_norm` asks nothing of one that has no BatchNorm.
 _SHARED = ("name", "weights", "frozen_stages", "frozen_norm", "remat")
+# A config may hold these for a DINOv2 while the command line names another backbone.
+_SPARE = ("last_layers", "bfloat16_products")
 # The keys that decide which weights fit.
 _ARCHITECTURE = (
     "depth",
@@ -217,7 +220,7 @@ def _entry(config: ConfigDict) -> Entry:
     options = config.model.backbone
     entry = BACKBONES[options.name]
     for key, setting in _SETTINGS.items():
-        if key not in (*_SHARED, *entry.keys) and options[key] != setting.default:
+        if key not in (*_SHARED, *_SPARE, *entry.keys) and options[key] != setting.default:
             raise InputError(
                 f"{options.name} has no model.backbone.{key}; leave it at {setting.default!r}."
             )

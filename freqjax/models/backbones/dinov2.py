@@ -1,5 +1,6 @@
 """DINOv2's vision transformer (Oquab et al., TMLR 2024), alone or with finer maps beside it."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -13,6 +14,7 @@ from freqjax.errors import InputError, check_choice
 from freqjax.layers.conv import Conv, he_normal
 from freqjax.layers.norm import GroupNorm
 from freqjax.models.backbones import parts
+from freqjax.ops.maps import widen
 
 SIZES = {"small": (384, 12), "base": (768, 12), "large": (1024, 24)}  # Width and depth.
 _PATCH = 14
@@ -22,10 +24,28 @@ _STRIDES = ((_PATCH,), (16,), (4, 8, 16), (4, 8, 16, 32))
 _STEM_WIDTHS = (32, 64, 128)
 
 
+def _rounded_product(x: jax.Array, kernel: jax.Array, axes: Any, **options: Any) -> jax.Array:
+    """`lax.dot_general` of operands rounded to bfloat16, summed in the type that they had."""
+    operands = x.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
+    return jax.lax.dot_general(*operands, axes, **options, preferred_element_type=x.dtype)
+
+
+def _attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
+    """Each [B, N, C]. With heads before tokens, a CPU is twice as fast as in `jax.nn`'s order."""
+    query, key, value = (
+        x.reshape(*x.shape[:2], -1, _HEAD_WIDTH).swapaxes(1, 2) for x in (query, key, value)
+    )
+    wide = jnp.promote_types(query.dtype, jnp.float32)
+    logits = jnp.matmul(query * _HEAD_WIDTH**-0.5, key.mT, preferred_element_type=wide)
+    mixed = jax.nn.softmax(logits).astype(value.dtype) @ value
+    return jax.lax.collapse(mixed.swapaxes(1, 2), 2)
+
+
 class _Layer(nn.Module):
     """Self-attention and an MLP, each added to its input."""
 
     drop_path: float
+    bfloat16_products: bool
     dtype: Dtype | None
     param_dtype: Dtype
 
@@ -33,6 +53,8 @@ class _Layer(nn.Module):
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
         width = x.shape[-1]
         types: dict[str, Any] = {"dtype": self.dtype, "param_dtype": self.param_dtype}
+        product = _rounded_product if self.bfloat16_products else None
+        dense = functools.partial(nn.Dense, dot_general=product, **types)
 
         def scaled(number: int, y: jax.Array) -> jax.Array:
             name = f"layer_scale{number}_lambda1"
@@ -40,21 +62,17 @@ class _Layer(nn.Module):
             return parts.drop_path(y * scale[None, None], self.drop_path, train)
 
         y = nn.LayerNorm(name="norm1", **types)(x)
-        query, key, value = (
-            nn.Dense(width, name=f"attention_attention_{name}", **types)(y)
-            for name in ("query", "key", "value")
-        )
-        heads = (z.reshape(*x.shape[:2], -1, _HEAD_WIDTH) for z in (query, key, value))
+        names = "query", "key", "value"
+        inputs = (dense(width, name=f"attention_attention_{name}")(y) for name in names)
         # The attention weights grow with the square of the image's area, so the backward pass
         # computes them again rather than keep them for every layer.
-        attend = jax.nn.dot_product_attention
-        y = (jax.checkpoint(attend) if train else attend)(*heads).reshape(x.shape)
+        y = (jax.checkpoint(_attend) if train else _attend)(*inputs)
         # On jax 0.10, the GPU compiler cannot tile this matmul once the heads are fused into it.
         y = jax.lax.optimization_barrier(y.reshape(-1, width)).reshape(x.shape)
-        x += scaled(1, nn.Dense(width, name="attention_output_dense", **types)(y))
-        y = nn.Dense(4 * width, name="mlp_fc1", **types)(nn.LayerNorm(name="norm2", **types)(x))
-        y = nn.Dense(width, name="mlp_fc2", **types)(nn.gelu(y, approximate=False))
-        return x + scaled(2, y)
+        x += scaled(1, dense(width, name="attention_output_dense")(y))
+        y = dense(4 * width, name="mlp_fc1")(nn.LayerNorm(name="norm2", **types)(x))
+        y *= (0.5 + 0.5 * jax.lax.erf(widen(y) * 0.5**0.5)).astype(y.dtype)  # GELU, without erfc.
+        return x + scaled(2, dense(width, name="mlp_fc2")(y))
 
 
 class _Stem(nn.Module):
@@ -95,6 +113,8 @@ class DINOv2(nn.Module):
             from 0.
         remat: Keep only each layer's input for the backward pass, and compute the rest again.
         last_layers: The transformer's map has the channels of this many final layers, in order.
+        bfloat16_products: In float32, the dense layers multiply in bfloat16, as a TPU does by
+            default. That nearly doubles their speed on a CPU that has such instructions.
     """
 
     unused_in_torch: ClassVar[tuple[str, ...]] = ("embeddings.mask_token",)
@@ -109,6 +129,7 @@ class DINOv2(nn.Module):
     drop_path: float = 0.1
     remat: bool = False
     last_layers: int = 1
+    bfloat16_products: bool = False
 
     @nn.compact
     def __call__(self, images: jax.Array, *, train: bool) -> list[jax.Array]:
@@ -169,7 +190,8 @@ class DINOv2(nn.Module):
         outputs = []
         for index, rate in enumerate(parts.drop_rates(self.drop_path, self.depth)):
             x, learns = self._stop_if_frozen(index, x), train and not self._is_frozen(index + 1)
-            x = layer(rate, name=f"encoder_layer_{index}", **types)(x, learns)
+            name = f"encoder_layer_{index}"
+            x = layer(rate, self.bfloat16_products, name=name, **types)(x, learns)
             outputs.append(self._stop_if_frozen(index + 1, x))
         norm = nn.LayerNorm(name="layernorm", **types)
         x = jnp.concatenate([norm(x) for x in outputs[-self.last_layers :]], axis=-1)
