@@ -1,27 +1,16 @@
-"""A starting point for your own COCO-format data, on an accelerator.
+"""A starting point for your own images with outlined objects, on any hardware.
 
 python train.py --config=configs/instance.py --workdir=runs/mine --config.data.path=DIR
 
-DCT-Mask R-CNN on an ImageNet ResNet-50. The classes and the caps come from the data.
+DCT-Mask R-CNN with our convolutional mask head, on a frozen DINOv2. The classes and the caps come
+from the data. The run chooses its sizes, its batch and its steps, unless you set them.
 --config.model.backbone.name=convnext_tiny, or any name in docs/backbones.md, changes the backbone.
 """
 
 from ml_collections import ConfigDict
 
-from freqjax.config import default_config
+from freqjax import recipes
 
 
 def get_config() -> ConfigDict:
-    config = default_config("instance")
-    config.model.backbone.update(depth=50, weights="published", frozen_stages=1, frozen_norm=True)
-    config.optimizer.update(
-        name="adamw",
-        learning_rate=2e-4,
-        backbone_multiplier=0.25,
-        weight_decay=0.05,
-        decay_kernels_only=True,
-        schedule="cosine",
-        warmup_steps=500,
-    )
-    config.train.update(steps=10_000, batch_size=8)
-    return config
+    return recipes.automatic(recipes.conv_dct_mask())

@@ -3,6 +3,8 @@
 from ml_collections import ConfigDict
 
 from freqjax.config import default_config
+from freqjax.config.automatic import CHOICES
+from freqjax.config.reading import with_values
 
 _OPENMMLAB = "https://download.openmmlab.com/pretrain/third_party"
 _DETECTRON2 = "https://dl.fbaipublicfiles.com/detectron2/ImageNetPretrained"
@@ -92,3 +94,47 @@ def anc_dinov2() -> ConfigDict:
         warmup_steps=100,
     )
     return config
+
+
+def _on_dinov2(task: str, learning_rate: float, warmup_steps: int) -> ConfigDict:
+    """A frozen DINOv2-S and AdamW. Any other backbone trains at a tenth of the head's rate."""
+    config = default_config(task)
+    config.model.backbone.update(
+        name="dinov2_small", weights="published", last_layers=4, bfloat16_products=True
+    )
+    config.optimizer.update(
+        name="adamw",
+        learning_rate=learning_rate,
+        backbone_multiplier=0.1,
+        weight_decay=0.05,
+        decay_kernels_only=True,
+        schedule="cosine",
+        warmup_steps=warmup_steps,
+    )
+    return config
+
+
+def light_freqfusion() -> ConfigDict:
+    """Our own: FreqFusion enlarges DINOv2's features, guided by a light stem on the image."""
+    config = _on_dinov2("semantic", learning_rate=3e-3, warmup_steps=30)
+    config.augment.update(crop_size=(256, 256), base_size=(640, 320), scale_range=(0.6, 1.4))
+    config.model.update(head="light", head_features=64, fusion="freqfusion")
+    config.model.freqfusion.update(compressed_channels=32, feature_resample=False)
+    config.loss.dice = 1.0
+    return config
+
+
+def conv_dct_mask() -> ConfigDict:
+    """Our own: a narrow Mask R-CNN on DINOv2, whose DCT head has no dense layers."""
+    config = _on_dinov2("instance", learning_rate=1e-3, warmup_steps=100)
+    config.augment.colour_jitter = True
+    config.model.neck_features = 64
+    config.model.rpn.anchor_size = 24
+    config.model.box.features = 256
+    config.model.mask.update(head="conv_dct", features=64)
+    return config
+
+
+def automatic(config: ConfigDict) -> ConfigDict:
+    """`config`, with its sizes, batch and steps left for the run to choose."""
+    return with_values(config, dict.fromkeys(CHOICES[config.task]))

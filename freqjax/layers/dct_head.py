@@ -88,4 +88,5 @@ class ConvDCTMaskHead(MaskTrunk):
         masks = nn.sigmoid(blocks.swapaxes(2, 3).reshape(count, side, side))
         # The orthonormal coefficients of a shape grow in proportion to the side of its mask.
         vectors = ops.dct_encode(masks, num_coefficients=self.num_coefficients)
-        return (vectors * (self.mask_size / side)).reshape(*roi_features.shape[:-3], -1)
+        vectors *= self.mask_size / side
+        return vectors.reshape(*roi_features.shape[:-3], self.num_coefficients)

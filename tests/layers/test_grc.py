@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from freqjax import GlobalReceptiveConv
+from freqjax import GatedShift, GlobalReceptiveConv
 from tests import naive
 from tests.checks import assert_close, normal
 
@@ -42,3 +42,11 @@ def test_takes_any_leading_axes_as_nn_conv_does():
 def test_a_one_dimensional_kernel_is_refused():
     with pytest.raises(ValueError, match=r"\(3, 3\)"):
         GlobalReceptiveConv(6, 3).init(KEY, X)
+
+
+def test_a_gated_shift_starts_as_the_identity_and_opens_to_the_shift():
+    gated = GatedShift(grid=(2, 2))
+    variables = gated.init(KEY, X)
+    chex.assert_trees_all_equal(gated.apply(variables, X), X)
+    opened = jax.tree.map(jnp.ones_like, variables)
+    assert_close(gated.apply(opened, X), naive.global_shift(X, grid=(2, 2), portion=0.5, wrap="patches"))

@@ -182,3 +182,15 @@ def test_the_matcher_stretches_to_the_nearest_whole_patch():
     init = functools.partial(ANCNet(DINOv2(64, 1), None).init_with_output, train=False)
     volume, _ = jax.eval_shape(init, KEY, jnp.zeros((1, 32, 64, 3)), jnp.zeros((1, 28, 5, 3)))
     assert volume.shape == (1, 2, 5, 2, 1, 1)
+
+
+def test_a_vits_last_layers_end_with_its_usual_map_and_bfloat16_products_only_round():
+    images, plain = normal(0, 1, 28, 28, 3), DINOv2(64, 2)
+    variables = plain.init(KEY, images, train=False)
+    expected, several, rounded = (
+        plain.clone(**options).apply(variables, images, train=False)[0]
+        for options in ({}, {"last_layers": 2}, {"bfloat16_products": True})
+    )
+    assert (several.shape[-1], rounded.dtype) == (128, jnp.float32)
+    assert_close(several[..., 64:], expected)
+    assert 1e-4 < abs(rounded - expected).max() / abs(expected).max() < 2e-2

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from flax import traverse_util
 
-from freqjax import FreqFusion
-from freqjax.models import FPN, FCNHead, FPNHead, ResNet, Segmenter
+from freqjax import FreqFusion, ops
+from freqjax.models import FPN, FCNHead, FPNHead, LightHead, ResNet, Segmenter
 from freqjax.models.uper_head import _average_pool
 from tests.checks import assert_close, normal
 
@@ -112,3 +112,16 @@ def test_upernets_pooling_takes_pytorchs_windows():
     rows, columns = [(0, 2), (1, 4), (3, 5)], [(0, 6), (5, 11), (10, 16)]
     expected = [[x[0, a:b, c:d].mean((0, 1)) for c, d in columns] for a, b in rows]
     assert_close(_average_pool(x, 3)[0], np.array(expected))
+
+
+def test_the_light_head_with_bilinear_fusion_is_a_sum_of_linear_classifiers():
+    levels = [normal(n, 1, 8 >> n, 8 >> n, 3 + n) for n in range(3)]
+    head = LightHead(num_classes=2, features=4, fusion="bilinear")
+    logits, variables = head.init_with_output(jax.random.key(0), levels, train=False)
+    params, fused = variables["params"], 0
+    for index in (2, 1, 0):
+        lateral = params[f"lateral_{index}"]
+        own = levels[index] @ lateral["kernel"][0, 0] + lateral["bias"]
+        fused = own + (ops.resize(fused, own.shape[1:3]) if index < 2 else 0)
+    classifier = params["conv_seg"]
+    assert_close(logits, fused @ classifier["kernel"].reshape(4, 2) + classifier["bias"])
