@@ -128,8 +128,8 @@ RULES = (
     # The data.
     Rule(
         "data.image_key data.mask_key",
-        lambda v: bool(v["data.path"]) and not v["data.path"].startswith("tfds:"),
-        "with {data.path}; it is for tfds: data",
+        lambda v: bool(v["data.path"]) and not v["data.path"].startswith(("tfds:", "gs://")),
+        "with {data.path}; it needs a path that starts with tfds:",
     ),
     Rule(
         "data.num_classes data.max_instances data.max_keypoints data.keep_empty",

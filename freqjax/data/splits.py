@@ -61,7 +61,7 @@ def data_exists(path: str) -> bool:
 
 
 def _is_name(path: str) -> bool:
-    return path.startswith(("generated:", "tfds:"))
+    return path.startswith(("generated:", "tfds:", "gs://"))
 
 
 def content_digest(data: Split) -> str:

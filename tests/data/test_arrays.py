@@ -37,7 +37,7 @@ OPEN = {
 
 def test_semantic_arrays_are_the_same_split_as_their_files(tmp_path):
     pairs = [folders.write_example(tmp_path, "train", str(n), seed=n) for n in range(3)]
-    source = find_layout(tmp_path, cache_dir="", keys=("", "")).find("train")
+    source = find_layout(tmp_path).find("train")
     files = SemanticSplit(tmp_path, source)
     given = [{"image": Image.fromarray(x), "labels": y.tolist()} for x, y in pairs]
     arrays = SemanticArrays(given, name="train")

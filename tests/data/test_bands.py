@@ -215,7 +215,7 @@ def test_a_folder_of_float_tiffs_is_read_as_it_is(tmp_path):
     planes = np.moveaxis(image, 2, 0)
     tifffile.imwrite(tmp_path / "images/train/a.tif", planes, planarconfig="separate")
     Image.new("L", (48, 40)).save(tmp_path / "masks/train/a.png")
-    layout = find_layout(tmp_path, cache_dir="", keys=("", ""))
+    layout = find_layout(tmp_path)
     data = SemanticSplit(tmp_path, layout.find("train"))
     data.bands = measure_bands(data)
     np.testing.assert_array_equal(data[0].image[1:], image[1:].astype(np.float32), strict=True)

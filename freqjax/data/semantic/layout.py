@@ -6,24 +6,20 @@ from pathlib import Path
 
 from freqjax.data import published
 from freqjax.data.layout import Layout
-from freqjax.data.semantic import catalogue, folders, shapes
+from freqjax.data.semantic import folders, shapes
 from freqjax.data.semantic.classes import read_ade_names, read_classes
 from freqjax.data.semantic.source import Contents, Source
 from freqjax.errors import InputError
 
 
-def find_layout(
-    root: Path, *, cache_dir: str = "", keys: tuple[str, str] = ("image", "mask")
-) -> Layout[Source]:
-    """`root` is a folder, "generated:shapes" or "tfds:NAME". The keywords are for the last."""
+def find_layout(root: Path) -> Layout[Source]:
+    """`root` is a folder or "generated:shapes"."""
     if str(root) == shapes.PATH:
         splits = [
             (name, Source(f"the {name} split of {root}", functools.partial(_scan_shapes, name)))
             for name in shapes.SEEDS
         ]
         return Layout(root, splits, lambda _: "no such shapes are generated.")
-    if str(root).startswith(catalogue.PREFIX):
-        return catalogue.find_tfds(root, data_dir=cache_dir, keys=keys)
     if not root.is_dir():
         raise InputError(f"The data folder {root} does not exist; check data.path or --data.")
     scan: Callable[[Path], Contents]

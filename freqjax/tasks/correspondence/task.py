@@ -22,6 +22,7 @@ from freqjax.data.correspondence.split import Example, PairSplit
 from freqjax.data.record import DataRecord
 from freqjax.data.sources import Reader
 from freqjax.data.splits import Splits
+from freqjax.data.tfds.correspondence import with_tfds
 from freqjax.errors import InputError
 from freqjax.models import ANCNet
 from freqjax.reporting import correspondence as report
@@ -61,7 +62,7 @@ class Correspondence(Task[PairSplit]):
         return dataclasses.replace(super().replace_augmentation(augmentation, transform), crop=0)
 
     def _reader(self) -> Reader[PairSplit]:
-        return Reader(find_layout, PairSplit, PairArrays)
+        return with_tfds(Reader(find_layout, PairSplit, PairArrays), self.data_options)
 
     def _learn(self, splits: Splits[PairSplit]) -> DataRecord:
         splits.open_for_training()

@@ -22,6 +22,7 @@ from freqjax.data.instance.split import Example, InstanceSplit
 from freqjax.data.record import DataRecord
 from freqjax.data.sources import Reader
 from freqjax.data.splits import Splits
+from freqjax.data.tfds.instance import with_tfds
 from freqjax.errors import InputError
 from freqjax.models import MaskRCNN, Truth
 from freqjax.models.anchors import padded_size
@@ -59,13 +60,14 @@ class Instance(Task[InstanceSplit]):
 
     def _reader(self) -> Reader[InstanceSplit]:
         options = self.data_options
-        return Reader(
+        reader = Reader(
             find_layout,
             functools.partial(InstanceSplit, mask_size=options.mask_size, crowds=options.crowds),
             functools.partial(
                 InstanceArrays, class_names=options.class_names, mask_size=options.mask_size
             ),
         )
+        return with_tfds(reader, options)
 
     def _learn(self, splits: Splits[InstanceSplit]) -> DataRecord:
         splits.open_for_training()

@@ -22,6 +22,7 @@ from freqjax.data.semantic.layout import find_layout
 from freqjax.data.semantic.split import VOID, Example, SemanticSplit
 from freqjax.data.sources import Reader
 from freqjax.data.splits import Splits
+from freqjax.data.tfds.semantic import with_tfds
 from freqjax.errors import InputError
 from freqjax.metrics import Confusion, boundary_confusion
 from freqjax.models import Segmenter
@@ -71,9 +72,8 @@ class Semantic(Task[SemanticSplit]):
             raise InputError(
                 "Mask files hold no negative values, so data.ignore_label cannot be one."
             )
-        keys = options.image_key, options.mask_key
-        return Reader(
-            functools.partial(find_layout, cache_dir=options.cache_dir, keys=keys),
+        reader = Reader(
+            find_layout,
             functools.partial(
                 SemanticSplit,
                 ignore_label=options.ignore_label,
@@ -81,6 +81,7 @@ class Semantic(Task[SemanticSplit]):
             ),
             functools.partial(SemanticArrays, ignore_label=options.ignore_label),
         )
+        return with_tfds(reader, options)
 
     def _learn(self, splits: Splits[SemanticSplit]) -> DataRecord:
         options = self.data_options
