@@ -68,4 +68,4 @@ def _analyse(options: argparse.Namespace, overrides: dict[str, str]) -> Any:
         options.split or data.train_split,
         {"side": mask.size, "length": mask.num_coefficients},
     )
-    return analyse_masks(data.path, split, limit, crowds=data.crowds, **coding)
+    return analyse_masks(data.path, split, limit, options=data, **coding)

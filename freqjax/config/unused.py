@@ -138,7 +138,7 @@ RULES = (
     ),
     Rule(
         "data.*path data.*_split data.*_key data.class_names data.*_label data.mask_size "
-        "data.crowds eval.alphas",
+        "data.*_glob data.mask_values data.max_bad_files data.crowds eval.alphas",
         lambda v: v["command"] == "predict",
         "on predict, which reads no labels and scores nothing",
     ),

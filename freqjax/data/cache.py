@@ -29,7 +29,7 @@ from freqjax.errors import InputError
 
 SPLIT = "examples"  # Each of the user's splits is a data set of its own, with this one TFDS split.
 
-_LAYOUT = 5  # Raise it when a builder stores something else, so that copies are built again.
+_LAYOUT = 6  # Raise it when a builder stores something else, so that copies are built again.
 _THREADS, _READ_AHEAD = 8, 12  # `decoding.room_to_decode` lets fewer work on large images.
 _log = logging.getLogger(__name__)
 

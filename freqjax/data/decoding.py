@@ -13,10 +13,11 @@ from freqjax.data import tiff
 from freqjax.data.raster import TOO_MANY_PIXELS, Raster, check_extent, strips, upright
 from freqjax.errors import InputError
 
-_PNG = b"\x89PNG\r\n\x1a\n"
+PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_CHUNKS = (b"IHDR", b"PLTE", b"IDAT", b"IEND", b"tRNS", b"eXIf", b"acTL", b"fcTL", b"fdAT")
 _PNG_EXIF_AS_TEXT = b"Raw profile type exif"
 _PNG_DEPTH = 24  # Offset of the bits per sample.
+_ARRAY = b"\x93NUMPY"
 _PIXELS_IN_FLIGHT = 2**26
 
 _room = threading.Condition()
@@ -30,7 +31,7 @@ def decode_bands(data: bytes) -> np.ndarray:
     """
     with _as_input_error():
         if data.startswith(tiff.SIGNATURES):
-            values, palette, _ = tiff.read(data, as_labels=False)
+            values, palette, *_ = tiff.read(data, as_labels=False)
             return values if palette is None else palette[:, :3][values[..., 0]]
         data = _without_metadata(data)
         is_grey = _open(data).mode in ("1", "L", "LA", "I;16")
@@ -43,8 +44,13 @@ def decode_samples(data: bytes) -> Raster:
     with _as_input_error():
         if data.startswith(tiff.SIGNATURES):
             return tiff.read(data, as_labels=True)
+        if data.startswith(_ARRAY):
+            return Raster(_read_array(data))
         data = _without_metadata(data)
         image = _open(data)
+        is_lossy = image.format in ("JPEG", "MPO", "AVIF") or _is_lossy_webp(data)
+        if image.format == "GIF":  # Its writers renumber the palette, so only the colours count.
+            image = image.convert("RGBA")
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         if image.format == "PNG" and data[_PNG_DEPTH] == 16 and image.mode != "I;16":
             values = _with_opencv(data, cv2.IMREAD_UNCHANGED)  # Pillow drops the low bytes.
@@ -52,15 +58,19 @@ def decode_samples(data: bytes) -> Raster:
         else:
             values = _to_array(image)
         palette = _palette(image) if image.mode == "P" else None
-        return Raster(upright(values, orientation), palette, is_bilevel=image.mode == "1")
+        return Raster(upright(values, orientation), palette, image.mode == "1", is_lossy)
 
 
 @contextlib.contextmanager
 def room_to_decode(data: bytes) -> Iterator[None]:
     """Waits until other threads are decoding few enough pixels. It must not be nested."""
     with _as_input_error():
-        is_tiff = data.startswith(tiff.SIGNATURES)
-        width, height = tiff.checked_size(data) if is_tiff else _open(_without_metadata(data)).size
+        if data.startswith(tiff.SIGNATURES):
+            width, height = tiff.checked_size(data)
+        elif data.startswith(_ARRAY):
+            width, height = len(data), 1  # It is not compressed.
+        else:
+            width, height = _open(_without_metadata(data)).size
     pixels = width * height
     with _room:
         _room.wait_for(lambda: not _in_flight or sum(_in_flight) + pixels <= _PIXELS_IN_FLIGHT)
@@ -97,11 +107,27 @@ def _open(data: bytes) -> Image.Image:
     return image
 
 
+def _read_array(data: bytes) -> np.ndarray:
+    values = np.load(io.BytesIO(data), allow_pickle=False)
+    if values.ndim not in (2, 3) or values.dtype.kind not in "biuf":
+        raise InputError(f"holds {values.dtype} of shape {list(values.shape)}; save it as [H, W]")
+    check_extent(values.shape[1], values.shape[0])
+    return np.atleast_3d(values.view(np.uint8) if values.dtype == bool else values)
+
+
+def _is_lossy_webp(data: bytes) -> bool:
+    """Walks the chunks, since a profile or an alpha band may come before the image."""
+    start = 12 if data[8:12] == b"WEBP" else len(data)
+    while start < len(data) and data[start : start + 4] != b"VP8 ":
+        start += 8 + (int.from_bytes(data[start + 4 : start + 8], "little") + 1) // 2 * 2
+    return start < len(data)
+
+
 def _without_metadata(data: bytes) -> bytes:
     """Drops a PNG's text and profiles, which Pillow refuses if large and libpng warns of."""
-    if not data.startswith(_PNG):
+    if not data.startswith(PNG):
         return data
-    view, start = memoryview(data), len(_PNG)
+    view, start = memoryview(data), len(PNG)
     kept = [view[:start]]
     while start < len(data):
         end = start + 12 + int.from_bytes(view[start : start + 4])

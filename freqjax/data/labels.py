@@ -2,19 +2,46 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from freqjax.data.raster import Raster, strips
 from freqjax.errors import InputError
 
 MAX_LABEL = 2**16 - 1
+NO_DATA = MAX_LABEL - 1  # What negative values and NaN become. It is never a class.
 
 _FAINT = 64  # An alpha that stays below this holds class numbers.
+_NOISE = 48  # Grey levels by which lossy compression may move a whole area of black or white.
+
+Colours = Sequence[tuple[int, ...]]
+
+
+def class_values(mask: Raster, colours: Colours, default: Colours = ()) -> tuple[np.ndarray, bool]:
+    """A class mask as uint8 or uint16 [H, W], and whether it was read by its colours.
+
+    `colours` is the data's colour table, and `default` stands in if the mask needs one.
+    """
+    if colours and not _holds_indices(mask, colours):
+        return labels_by_colour(mask, colours), True
+    if default and has_colours(mask):
+        return labels_by_colour(mask, default), True
+    return labels_of(mask), False
+
+
+def has_colours(mask: Raster) -> bool:
+    """Whether a lossless mask is RGB, with some pixel that is not grey."""
+    values = mask.values
+    if values.shape[2] not in (3, 4) or mask.is_lossy:
+        return False
+    return any((values[rows, :, 1:3] != values[rows, :, :1]).any() for rows in strips(values))
 
 
 def labels_of(mask: Raster) -> np.ndarray:
     """uint8 or uint16 [H, W]: the grey values, a palette's indices, or a shape drawn in alpha."""
-    values = _whole_numbers(mask.values)
+    if mask.is_lossy:
+        return _black_and_white(mask.values)
+    values = whole_numbers(mask.values)
     if mask.palette is not None:
         return values[..., 0]
     colours, alpha = _split_alpha(values)
@@ -30,10 +57,12 @@ def labels_of(mask: Raster) -> np.ndarray:
     return colours[..., 0]
 
 
-def labels_by_colour(mask: Raster, listed: Sequence[tuple[int, ...]]) -> np.ndarray:
+def labels_by_colour(mask: Raster, listed: Colours) -> np.ndarray:
     """uint8 or uint16 [H, W]: the position in `listed` of each pixel's (r, g, b)."""
-    values, known = _whole_numbers(mask.values), pack(np.array(listed))
-    if mask.is_bilevel:
+    values, known = whole_numbers(mask.values), pack(np.array(listed))
+    if mask.is_lossy:
+        values = _black_and_white(values)[..., None]
+    elif mask.is_bilevel:
         values = values * np.uint8(255)
     order: np.ndarray = np.argsort(known).astype(np.uint8 if len(known) <= 256 else np.uint16)
     labels: np.ndarray = np.empty(values.shape[:2], order.dtype)
@@ -73,19 +102,55 @@ def pack(rgb: np.ndarray) -> np.ndarray:
     return red << 16 | green << 8 | blue
 
 
-def _whole_numbers(values: np.ndarray) -> np.ndarray:
+def whole_numbers(values: np.ndarray) -> np.ndarray:
+    """Samples [H, W, C] of any type as uint8 or uint16."""
     if values.shape[2] > 4:
         raise InputError(f"has {values.shape[2]} bands; save class indices as one grey band")
     if values.dtype == np.uint8:
         return values
-    if values.dtype.kind not in "iu" or values.min() < 0 or values.max() > MAX_LABEL:
+    is_real = values.dtype.kind in "iuf"
+    if is_real and not (is_known := values >= 0).all():
+        values = np.where(is_known, values, np.uint16(NO_DATA))
+    if not is_real or values.max() > MAX_LABEL or (values.dtype.kind == "f" and (values % 1).any()):
         raise InputError(
-            f"must hold whole numbers from 0 to {MAX_LABEL}, but has {values.dtype} pixels from "
-            f"{values.min()} to {values.max()}; save it as a PNG"
+            f"must hold whole numbers up to {MAX_LABEL}, but has {values.dtype} pixels such as "
+            f"{values.flat[np.argmax((values > MAX_LABEL) | (values != values.round()))]}; save "
+            "each pixel's class"
         )
+    values = values.astype(np.uint16, copy=False)
     if values.shape[2] > 1 and not (values % np.uint16(257)).any():  # 8 bits, widened.
         return (values // np.uint16(257)).astype(np.uint8)
-    return values.astype(np.uint16, copy=False)
+    return values
+
+
+def _holds_indices(mask: Raster, colours: Colours) -> bool:
+    """Whether a mask is grey, and no grey in it could be the colour of another class."""
+    if mask.palette is not None or mask.values.shape[2] > 2 or mask.is_lossy or mask.is_bilevel:
+        return False
+    values = np.flatnonzero(count_values(whole_numbers(mask.values)[..., 0])).tolist()
+    greys = {colour[0]: n for n, colour in enumerate(colours) if len(set(colour)) == 1}
+    fits = all(value < len(colours) or value == 255 for value in values)
+    return fits and all(greys.get(value, value) == value for value in (0, *values))
+
+
+def _black_and_white(values: np.ndarray) -> np.ndarray:
+    """Lossy samples [H, W, C] as 0 and 255 [H, W]. Refuses a mask that had other values too."""
+    bands = values[..., : 3 if values.shape[2] > 2 else 1]
+    low, high = bands.min(axis=-1), bands.max(axis=-1)
+    # Noise lies along the edges. A third value fills an area, and may be flat over several blocks.
+    is_between = (high > _NOISE) & (low < 255 - _NOISE)
+    block = np.ones((9, 9), np.uint8)
+    flat = np.unique(high[cv2.erode(high, block) == cv2.dilate(high, block)])
+    if (
+        cv2.erode(is_between.view(np.uint8), block[:3, :3], borderValue=(0,)).any()
+        or (flat < 128).sum() > 1
+        or 0 < high.max() < 128
+    ):
+        raise InputError(
+            "is in a lossy format, which alters labels, and is not plain black and white; export "
+            "it again from the labelling tool as PNG"
+        )
+    return (bands[..., bands.shape[2] // 2] > 127) * np.uint8(255)
 
 
 def _split_alpha(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

@@ -52,6 +52,7 @@ class Layout(Generic[Source]):
         needs: Says, for a split's name, which files it would take.
         only: The source that holds all the data, if there is just one.
         may_hold_out: False for a published data set, which must have its own validation split.
+        format: The name of the format, for the user.
     """
 
     root: Path
@@ -59,6 +60,7 @@ class Layout(Generic[Source]):
     needs: Callable[[str], str]
     only: Source | None = None
     may_hold_out: bool = True
+    format: str = ""
 
     def find(self, split: str) -> Source | None:
         """The source of this name, or else of this name in another spelling, or of this role."""
@@ -87,10 +89,13 @@ class Layout(Generic[Source]):
         """The same layout with `change` applied to each source."""
         splits = [(name, change(source)) for name, source in self.splits]
         only = None if self.only is None else change(self.only)
-        return Layout(self.root, splits, self.needs, only, self.may_hold_out)
+        return Layout(self.root, splits, self.needs, only, self.may_hold_out, self.format)
 
     def missing(self, split: str) -> InputError:
         """The error for a split that is not there."""
         names = list(dict.fromkeys(name for name, _ in self.splits))
         others = f" It has {', '.join(names[:8])}." if names else ""
-        return InputError(f"{self.root} has no split {split!r}: {self.needs(split)}{others}")
+        read_as = f", read as {self.format}," if self.format else ""
+        return InputError(
+            f"{self.root}{read_as} has no split {split!r}: {self.needs(split)}{others}"
+        )

@@ -21,11 +21,13 @@ class Raster(NamedTuple):
         values: [H, W, C].
         palette: If `values` are indices, each one's uint8 (r, g, b, alpha), as [N, 4].
         is_bilevel: Whether `values` have one bit, so that 1 is white.
+        is_lossy: Whether the file's compression may have changed `values`.
     """
 
     values: np.ndarray
     palette: np.ndarray | None = None
     is_bilevel: bool = False
+    is_lossy: bool = False
 
 
 def check_extent(width: int, height: int, pages: int = 1) -> None:

@@ -1,7 +1,7 @@
 """What every task's data provides, and how it is opened."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -16,6 +16,7 @@ class Split(Protocol):
     """Some examples."""
 
     bands: Bands
+    skipped: Sequence[str]  # What is wrong with each file that is left out.
 
     def __len__(self) -> int:
         """Their number."""
@@ -72,6 +73,16 @@ class DataOptions:
     bands: tuple[int, ...] = ()
     intensity_range: tuple[int, ...] = ()
     check_intensity: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class SegmentationOptions(DataOptions):
+    """The further keys that both segmentation tasks have."""
+
+    image_glob: str = ""
+    mask_glob: str = ""
+    mask_values: str = "auto"
+    max_bad_files: int = 0
 
 
 @dataclasses.dataclass(frozen=True)

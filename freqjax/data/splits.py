@@ -97,6 +97,11 @@ class Splits(Generic[Data]):
         """The examples of a split."""
         return self.select(name).data
 
+    @property
+    def format(self) -> str:
+        """The name of the training data's format; "" for a user's own examples."""
+        return self._layout.format
+
     def select(self, name: str) -> Selection[Data]:
         """A split that the data has is taken as it is, less what is held out of training.
 

@@ -44,8 +44,9 @@ def read(data: bytes, *, as_labels: bool) -> Raster:
         values = values.view(np.uint8) if values.dtype == bool else values
         if page.photometric == PHOTOMETRIC.PALETTE:
             return Raster(values, _palette(page.colormap))
+        is_lossy = page.compression in _JPEG
         if page.photometric not in _PLAIN:
-            return Raster(_as_rgb(values, page))
+            return Raster(_as_rgb(values, page), is_lossy=is_lossy)
         if values.dtype.kind != "u" or isinstance(page.bitspersample, tuple):
             return Raster(values)  # tifffile has scaled samples of unequal widths.
         bits = page.bitspersample
@@ -53,7 +54,7 @@ def read(data: bytes, *, as_labels: bool) -> Raster:
         if is_inverted and not (as_labels and bits > 8):
             values[..., 0] = 2**bits - 1 - values[..., 0]
         if as_labels or bits == 8 or bits >= 16:
-            return Raster(values, is_bilevel=bits == 1)
+            return Raster(values, is_bilevel=bits == 1, is_lossy=is_lossy)
         return Raster(values * (255 // (2**bits - 1)) if bits < 8 else values << 16 - bits)
 
 

@@ -2,20 +2,21 @@
 
 import collections
 import dataclasses
+import itertools
 import logging
+import os
 from collections.abc import Iterator
 from os.path import islink
 from pathlib import Path
 
 from PIL import Image
 
-from freqjax.errors import refuse
-
 _COMMON = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 SUFFIXES = _COMMON | {
     *(".apng", ".avif", ".dib", ".j2k", ".jfif", ".jp2", ".jpe", ".mpo"),
     *(".pbm", ".pgm", ".pnm", ".ppm", ".ras"),
 }
+ARRAY_SUFFIX = ".npy"  # Only masks may have it.
 # Told by name, since many raw files would decode as TIFF, to their thumbnail.
 _UNDECODABLE = {
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".nef", ".nrw", ".orf"),
@@ -24,6 +25,8 @@ _UNDECODABLE = {
     *(".dds", ".exr", ".hdr", ".heic", ".heif", ".hif", ".ico", ".jxl", ".jxr", ".pcx", ".pfm"),
     *(".psd", ".qoi", ".sgi", ".svg", ".tga", ".xcf"),
 }
+_NOT_IMAGES = {".csv", ".json", ".txt", ".xml"}  # Labels, which need not be opened to tell.
+_FIRST_FOLDERS = 500
 _log = logging.getLogger(__name__)
 
 
@@ -55,12 +58,15 @@ def scan(folder: Path) -> Files:
     return found
 
 
-def image_files(folder: Path) -> list[Path]:
-    """A data set's images, sorted. Refuses what may be one, but cannot be read.
+def image_files(folder: Path, problems: list[str], *, arrays: bool = False) -> list[Path]:
+    """A data set's images, sorted. What may be one but cannot be read is added to `problems`.
 
-    The companions of an image, such as a.cr2 or a.jpg.bak beside a.jpg, are left out.
+    The companions of an image, such as a.cr2 or a.jpg.bak beside a.jpg, are left out. With
+    `arrays`, NumPy's files count as images.
     """
     found = scan(folder)
+    if arrays:
+        found.images += [file for file in found.others if file.suffix == ARRAY_SUFFIX]
     common = {file for file in found.images if file.suffix.lower() in _COMMON}
     stems = common | {file.with_suffix("") for file in common}
     companions = {
@@ -68,13 +74,29 @@ def image_files(folder: Path) -> list[Path]:
         for file in (*found.images, *found.problems)
         if file.suffix.lower() not in SUFFIXES and file.is_file() and file.with_suffix("") in stems
     }
-    refuse(
-        f"{folder} cannot be used as it is:",
-        [problem for file, problem in found.problems.items() if file not in companions],
-    )
-    if unread := sorted({*found.others, *companions}):
+    problems += [problem for file, problem in found.problems.items() if file not in companions]
+    others = {file for file in found.others if file.suffix.lower() not in _NOT_IMAGES}
+    if unread := sorted(others.difference(found.images) | companions):
         _log.info("%d files are not read as images, such as %s", len(unread), unread[0])
-    return [file for file in found.images if file not in companions]
+    return sorted(file for file in found.images if file not in companions)
+
+
+def files_below(folder: Path) -> Iterator[Path]:
+    """Every file that can be reached and is not hidden, as it is found."""
+    return _walk(folder, {})
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """Those that are not hidden, sorted. There are none if `folder` cannot be listed."""
+    _, names, _ = next(os.walk(folder), ("", [], []))
+    return [folder / name for name in sorted(names) if not name.startswith(".")]
+
+
+def first_folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """A few hundred folders from `root` down, with their files' names: enough to tell a format."""
+    for folder, inner, names in itertools.islice(os.walk(root, followlinks=True), _FIRST_FOLDERS):
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        yield Path(folder), sorted(name for name in names if not name.startswith("."))
 
 
 def format_problem(file: Path) -> str:
@@ -111,6 +133,8 @@ def _walk(root: Path, problems: dict[Path, str]) -> Iterator[Path]:
 
 
 def _holds_an_image(file: Path) -> bool:
+    if file.suffix.lower() in _NOT_IMAGES:
+        return False
     try:
         with Image.open(file, formats=("JPEG", "PNG", "TIFF", "WEBP")):
             return True

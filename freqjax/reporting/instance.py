@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from freqjax import ops
+from freqjax.data.formats.records import Id
 from freqjax.data.instance.instances import Instances
-from freqjax.data.instance.listing import Id
 from freqjax.data.instance.masks import decode_rle, encode_window, rle_area
 from freqjax.data.instance.split import InstanceSplit
 from freqjax.metrics import average_precision

@@ -1,21 +1,20 @@
 """How well grids and DCT vectors of several sizes hold a data set's masks."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import tqdm
 from PIL import Image
 
-from freqjax.data.images import load_bands
-from freqjax.data.instance import layout
+from freqjax.data.formats import checking, conversion
+from freqjax.data.formats.records import Contents, Region
 from freqjax.data.instance.crowds import is_true_crowd
-from freqjax.data.instance.listing import Listing
-from freqjax.data.instance.masks import Polygons, Runs, parse_mask
-from freqjax.data.instance.split import read_source
+from freqjax.data.instance.layout import find_layout
+from freqjax.data.instance.masks import Polygons, Runs
 from freqjax.data.splits import data_root
-from freqjax.errors import InputError
+from freqjax.errors import InputError, refuse
 from freqjax.ops.dct import truncated_basis
 from freqjax.ops.paste import THRESHOLD
 from freqjax.reporting import display
@@ -27,18 +26,19 @@ _COLOURS = np.array([(240, 240, 240), (220, 50, 50), (50, 110, 230), (70, 70, 70
 
 
 def analyse_masks(
-    path: str, split: str, limit: int, *, side: int, length: int, crowds: str
+    path: str, split: str, limit: int, *, side: int, length: int, options: Any
 ) -> display.Analysis:
-    """Over at most `limit` evenly spaced objects, crowds apart. It reads only their annotations.
+    """Over at most `limit` evenly spaced objects, crowds apart.
 
-    `side` and `length` are those of the model's DCT vectors, and `crowds` is `data.crowds`.
+    `side` and `length` are those of the model's DCT vectors, and `options` the `data.*` keys.
     """
-    root = data_root(path)
-    found = layout.find_layout(root)
+    found = find_layout(data_root(path), globs=(options.image_glob, options.mask_glob))
     if not (source := found.find_training(split)):
         raise found.missing(split)
     lengths = sorted(n for n in {*_LENGTHS, length} if n <= side**2)
-    objects = list(_objects(root, source, read_source(root, source), limit, crowds))
+    contents = conversion.for_instance(source, options.mask_values)
+    objects = list(_objects(contents, limit, options))
+    objects = [objects[n] for n in display.spaced_indices(len(objects), limit)]
     if not objects:
         raise InputError(f"{source} has no object with a mask; check --data and --split.")
     scores = np.mean(
@@ -65,26 +65,24 @@ def analyse_masks(
     )
 
 
-def _objects(
-    root: Path, source: Path, listing: Listing, limit: int, crowds: str
-) -> Iterator[Polygons | Runs]:
-    entries = [
-        (image, entry)
-        for image in listing.images
-        for entry in listing.annotations[image["id"]]
-        if entry.get("iscrowd") not in (1, "1") or not is_true_crowd(entry, crowds)
-    ]
-    for index in display.spaced_indices(len(entries), limit):
-        image, entry = entries[index]
-        size = image.get("height", 0), image.get("width", 0)
-        if not all(isinstance(side, int) and side > 0 for side in size):
-            size = load_bands(layout.find_images(root, source, [image["file_name"]])[0]).shape[:2]
+def _objects(contents: Contents, limit: int, options: Any) -> Iterator[Polygons | Runs]:
+    """Those of at most `limit` images. An image is opened only if its size is not stated."""
+    bad = []
+    for index in display.spaced_indices(len(contents.records), limit):
+        record = contents.records[index]
         try:
-            mask = parse_mask(entry.get("segmentation"), size)
-        except InputError as error:
-            raise InputError(f"{source}: annotation {entry['id']} {error}") from error
-        if np.diff(mask.bounds().reshape(2, 2), axis=0).min() > 0:
-            yield mask
+            size = record.size if all(record.size) else checking.read_image(record)[1][:2]
+            objects = checking.read_objects(record, size, contents)
+        except (InputError, OSError) as error:
+            bad.append(str(error))
+            continue
+        for entry, mask in objects:
+            is_crowd = entry.get("iscrowd") in (1, "1") and is_true_crowd(entry, options.crowds)
+            is_object = not is_crowd and not isinstance(entry["category_id"], Region)
+            if is_object and np.diff(mask.bounds().reshape(2, 2), axis=0).min() > 0:
+                yield mask
+    problems = checking.skip("the data", [*contents.problems, *bad], options.max_bad_files)
+    refuse("The data cannot be used as it is:", problems)
 
 
 def _reconstruct(mask: Polygons | Runs, side: int, lengths: list[int]) -> list[np.ndarray]:

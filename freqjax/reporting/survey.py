@@ -15,8 +15,10 @@ _EXAMPLES = 18
 
 def describe(task: Any) -> str:
     """A prepared task's splits with their counts and sizes, then the balance of its classes."""
-    options, lines = task.data_options, []
-    for name in dict.fromkeys(filter(None, (options.train_split, task.splits.validation))):
+    options = task.data_options
+    lines = [f"Format: {task.splits.format}"] if task.splits.format else []
+    names = dict.fromkeys(filter(None, (options.train_split, task.splits.validation)))
+    for name in names:
         data = task.data(name)
         sizes = np.array([facts[:2] for facts in data.facts])
         spans = [
@@ -27,6 +29,8 @@ def describe(task: Any) -> str:
             f"{name}: {len(data)} examples, {data.labelled.sum()} labelled; "
             f"heights {spans[0]}, widths {spans[1]}"
         )
+    if skipped := {problem: None for name in names for problem in task.data(name).skipped}:
+        lines += [f"{len(skipped)} bad files are skipped:", *(f"  {x}" for x in skipped)]
     if not (bands := task.record.bands).is_rgb:
         lines.append(f"The images have {bands.count} bands, read as {bands.dtype}")
     if (name := task.splits.validation) and (count := task.splits.count_trained_on(name)):

@@ -9,6 +9,7 @@ from PIL import Image
 
 from freqjax.data.bands import measure_bands
 from freqjax.data.correspondence.arrays import PairArrays
+from freqjax.data.formats import coco
 from freqjax.data.instance.arrays import InstanceArrays
 from freqjax.data.instance.masks import Runs, decode_rle
 from freqjax.data.instance.split import InstanceSplit
@@ -71,7 +72,7 @@ def test_instance_arrays_are_the_same_split_as_a_coco_file(tmp_path):
         "categories": [{"id": 0, "name": "a"}, {"id": 1, "name": "b"}],
     }
     (tmp_path / "train.json").write_text(json.dumps(listing))
-    files = InstanceSplit(tmp_path, tmp_path / "train.json")
+    files = InstanceSplit(tmp_path, coco.find(tmp_path).find("train"))
     nothing = {"image": ~IMAGE, "masks": [], "classes": []}
     arrays = OPEN["instance"]([SOUND["instance"], nothing]).for_classes(("a", "b"))
     assert (arrays.labelled.tolist(), arrays.counts) == ([True, False], files.counts)

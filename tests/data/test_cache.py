@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from freqjax.data import cache, digests, pipeline
-from freqjax.data.semantic import source
+from freqjax.data.formats import checking
 from freqjax.data.semantic.layout import find_layout
 from freqjax.data.semantic.split import SemanticSplit
 from freqjax.runs import prepare_task
@@ -63,7 +63,7 @@ def test_messages_name_the_files_where_they_are_now(root):
     open_split(root)
     moved = copy_of(root)
     data = open_split(moved)
-    damaged, stray = data.problems(2)
+    damaged, _, stray = data.problems(2)
     assert damaged.startswith(f"{moved}/images/val/val1.png is not an image")
     assert f"such as {moved}/masks/val/val0.png" in stray
     assert data[0].name == f"{moved}/images/val/val0.png"
@@ -112,15 +112,15 @@ def test_no_copy_is_kept_of_data_that_changed_while_it_was_prepared(root, monkey
 
 
 def test_a_passing_read_error_is_not_recorded_in_the_copy(root, monkeypatch):
-    read = source._read
+    read = checking.read_image
 
-    def fail_once(image, mask):
-        if image.name == "val1.png":
+    def fail_once(record):
+        if record.image.name == "val1.png":
             raise OSError(errno.EIO, os.strerror(errno.EIO))
-        return read(image, mask)
+        return read(record)
 
     with monkeypatch.context() as patch:
-        patch.setattr(source, "_read", fail_once)
+        patch.setattr(checking, "read_image", fail_once)
         with pytest.raises(ValueError, match=r"Cannot read .*val1\.png"):
             open_split(root)
     assert not open_split(root).problems(3)

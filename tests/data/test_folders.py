@@ -5,10 +5,10 @@ import shutil
 
 import numpy as np
 import pytest
+from freqjax.data.formats.classes import read_classes
 from PIL import Image
 
 from freqjax.data.images import load_image
-from freqjax.data.semantic.classes import read_classes
 from freqjax.data.semantic.layout import find_layout
 from freqjax.data.semantic.split import VOID, SemanticSplit
 from freqjax.runs import prepare_task
@@ -118,8 +118,7 @@ def truncate(path, to):
         (lambda image, mask: image.write_bytes(b""), r"val1\.png is not an image"),
         (lambda image, mask: truncate(image, image.with_suffix(".jpg")), r"val1\.jpg is damaged"),
         (lambda image, mask: mask.write_bytes(mask.read_bytes()[:50]), r"val1\.png is damaged"),
-        (lambda image, mask: mask.rename(mask.with_suffix(".jpg")), r"val1\.jpg is in a lossy"),
-        (lambda image, mask: mask.rename(mask.with_suffix(".gif")), r"val1\.gif is in a lossy"),
+        (lambda image, mask: Image.open(mask).save(mask, "JPEG"), r"val1\.png is in a lossy"),
         (lambda image, mask: shutil.copy(image, image.with_suffix(".JPG")), "share a name"),
         (lambda image, mask: shutil.rmtree(mask.parent), "images/val has no masks"),
     ],

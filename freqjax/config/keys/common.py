@@ -13,6 +13,7 @@ from freqjax.config.settings import (
     text,
     whole,
 )
+from freqjax.data.formats.records import MASK_VALUES
 from freqjax.data.record import MAX_CLASSES
 
 SIDE = whole(1, 1, 2**14)
@@ -57,6 +58,13 @@ COMMON: Schema = {
     "model.dtype": choice("auto", "float32", "bfloat16"),
     **backbones.SCHEMA,
     "eval.batch_size": whole(1),
+}
+
+SEGMENTATION_DATA: Schema = {
+    "data.image_glob": text(),
+    "data.mask_glob": text(),
+    "data.mask_values": choice(*MASK_VALUES),
+    "data.max_bad_files": whole(0, 0),
 }
 
 FREQFUSION: Schema = {

@@ -1,15 +1,16 @@
 """The config keys of instance segmentation, which docs/config.md explains."""
 
-from freqjax.config.keys.common import COMMON, FREQFUSION, NUM_CLASSES, SIDE
+from freqjax.config.keys.common import COMMON, FREQFUSION, NUM_CLASSES, SEGMENTATION_DATA, SIDE
 from freqjax.config.settings import Schema, choice, flag, number, pair, several, text, whole
+from freqjax.data.formats.records import MAX_INSTANCES
 from freqjax.data.instance.crowds import POLICIES
-from freqjax.data.instance.listing import MAX_INSTANCES
 
 _COUNT = 2**16
 
 SCHEMA: Schema = {
     **COMMON,
     **FREQFUSION,
+    **SEGMENTATION_DATA,
     "data.num_classes": NUM_CLASSES,
     "data.class_names": several((), text()),
     "data.max_instances": whole(0, 0, MAX_INSTANCES),

@@ -1,6 +1,6 @@
 """The config keys of semantic segmentation, which docs/config.md explains."""
 
-from freqjax.config.keys.common import COMMON, FREQFUSION, NUM_CLASSES, SIDE
+from freqjax.config.keys.common import COMMON, FREQFUSION, NUM_CLASSES, SEGMENTATION_DATA, SIDE
 from freqjax.config.settings import Schema, choice, flag, number, pair, several, text, whole
 from freqjax.data.labels import MAX_LABEL
 
@@ -9,6 +9,7 @@ _RATIO = number(1.0, 1 / 16, 16)
 SCHEMA: Schema = {
     **COMMON,
     **FREQFUSION,
+    **SEGMENTATION_DATA,
     "data.num_classes": NUM_CLASSES,
     "data.image_key": text("image"),
     "data.mask_key": text("mask"),

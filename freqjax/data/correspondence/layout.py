@@ -5,6 +5,7 @@ from pathlib import Path
 from freqjax.data.layout import Layout
 from freqjax.errors import InputError
 
+_CSV = "pairs in CSV"
 _ENDINGS = ("", "_pairs", "_pairs_pf_pascal", "_pairs_pf")  # Of two lists, the earlier is used.
 _PUBLISHED = {
     "PF-dataset-PASCAL": "PF-PASCAL's archive has no pair lists. train_pairs.csv, val_pairs.csv "
@@ -19,7 +20,9 @@ def find_layout(root: Path) -> Layout[Path]:
     if not root.exists():
         raise InputError(f"The data folder {root} does not exist; check data.path or --data.")
     if root.is_file():
-        return Layout(root, _by_name([root]), lambda _: "it is a single list.", only=root)
+        return Layout(
+            root, _by_name([root]), lambda _: "it is a single list.", only=root, format=_CSV
+        )
     spair = [*root.glob("Layout/large/*.txt"), *root.glob("*/Layout/large/*.txt")]
     tables = [
         path for path in (*root.glob("*"), *root.glob("*/*")) if path.suffix.lower() == ".csv"
@@ -35,7 +38,8 @@ def find_layout(root: Path) -> Layout[Path]:
 
     is_published = bool(spair or hints)
     only = files[0] if len(files) == 1 and not is_published else None
-    return Layout(root, _by_name(files), needs, only, may_hold_out=not is_published)
+    name = "SPair-71k" if spair else _CSV
+    return Layout(root, _by_name(files), needs, only, not is_published, name)
 
 
 def _by_name(files: list[Path]) -> list[tuple[str, Path]]:

@@ -13,7 +13,7 @@ import numpy as np
 from freqjax.data.correspondence import pascal
 from freqjax.data.correspondence.pair import Pair, PairList, visible
 from freqjax.data.correspondence.rows import Row, into_pairs
-from freqjax.data.correspondence.table import Table, is_blank, read_table
+from freqjax.data.table import Table, is_blank, read_table
 from freqjax.errors import InputError, refuse
 
 _IMAGES = ("sourceimage", "targetimage")

@@ -79,6 +79,7 @@ class PairSplit:
     """
 
     bands: Bands = Bands()
+    skipped: Sequence[str] = ()
 
     def __init__(self, root: Path, source: Path, *, cache_dir: str = "") -> None:
         """`source` is what `find_layout` found in `root`."""

@@ -1,24 +1,23 @@
-"""The TFDS builder for a COCO annotation file and its images."""
+"""The TFDS builder for images with objects."""
 
 import collections
 import dataclasses
 import io
 import json
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from freqjax.data import digests
-from freqjax.data.cache import Builder, in_threads
+from freqjax.data.formats import checking
+from freqjax.data.formats.records import Annotation, Record, Region, naming
 from freqjax.data.geometry import Size
-from freqjax.data.images import Facts, read_image
+from freqjax.data.images import Facts
 from freqjax.data.instance.crowds import is_true_crowd
-from freqjax.data.instance.listing import Listing
-from freqjax.data.instance.masks import parse_mask, rle_area
-from freqjax.errors import InputError, refuse
+from freqjax.data.instance.masks import Polygons, Runs, rle_area
+from freqjax.errors import InputError
 
 _BOX_SLACK = 2  # Pixels, beside a fifth of its side, by which a bbox may differ from its mask.
 
@@ -27,11 +26,10 @@ _BOX_SLACK = 2  # Pixels, beside a fifth of its side, by which a bbox may differ
 class _Image:
     """What is gathered while one image's annotations are checked."""
 
-    data: bytes = b""
-    facts: Facts = dataclasses.field(default=Facts(0, 0))
+    data: bytes
+    facts: Facts
     annotations: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     trained: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    problems: list[str] = dataclasses.field(default_factory=list)
     empty: list[str] = dataclasses.field(default_factory=list)
     misboxed: list[str] = dataclasses.field(default_factory=list)
     marked: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
@@ -41,32 +39,23 @@ class _Image:
         return self.facts.height, self.facts.width
 
 
-class CocoInstances(Builder):
+class CocoInstances(checking.RecordBuilder):
     """Checks each annotation, and draws each object's mask once, in the frame of its own bounds.
 
-    A record has the image's bytes, its annotations for scoring as JSON, and for training each
-    object's category (a position in the listing), frame and bit-packed mask. The metadata has
-    each image's facts ("images"), number of "objects" to train on and "label_digests", and each
-    category's "counts". It names the doubtful annotations under "empty" and "misboxed", and counts
-    those with `iscrowd` set as "crowds" or, if they are read as objects, as "uncrowded".
+    An example has the image's bytes, its annotations for scoring as JSON, and for training each
+    object's category (a position among the categories), frame and bit-packed mask. The metadata has
+    each image's position among the records ("positions"), facts ("images"), number of "objects" to
+    train on and "label_digests", and each category's "counts". It names the doubtful annotations
+    under "empty" and "misboxed", and counts those with `iscrowd` set as "crowds" or, if they are
+    read as objects, as "uncrowded".
     """
 
     VERSION = tfds.core.Version("2.0.0")
 
-    def __init__(
-        self,
-        *,
-        source: Path,
-        listing: Listing,
-        files: Sequence[Path],
-        side: int,
-        crowds: str,
-        **options: Any,
-    ) -> None:
-        """`files` are the listing's images, `side` that of the masks, `crowds` the policy."""
-        self._crowds = crowds
-        self._source, self._listing, self._files, self._side = source, listing, files, side
-        self._positions = {key: index for index, key in enumerate(listing.categories)}
+    def __init__(self, *, side: int, crowds: str, **options: Any) -> None:
+        """`side` is that of the masks, and `crowds` the policy."""
+        self._side, self._crowds = side, crowds
+        self._positions = {key: n for n, key in enumerate(options["contents"].categories)}
         super().__init__(**options)
 
     def _features(self) -> dict[str, Any]:
@@ -82,12 +71,12 @@ class CocoInstances(Builder):
         }
 
     def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        kinds = ("images", "objects", "label_digests", "empty", "misboxed")
+        kinds = ("positions", "images", "objects", "label_digests", "empty", "misboxed")
         notes: dict[str, list[Any]] = {kind: [] for kind in kinds}
-        problems, counts = list(self._listing.problems), [0] * len(self._positions)
+        counts = [0] * len(self._positions)
         marked = collections.Counter(crowds=0, uncrowded=0)
-        for index, image in enumerate(in_threads(self._inspect, range(len(self._files)))):
-            problems += image.problems
+        for index, image in self._checked(self._inspect):
+            notes["positions"].append(index)
             marked.update(image.marked)
             notes["images"].append(image.facts)
             notes["objects"].append(len(image.trained))
@@ -96,9 +85,7 @@ class CocoInstances(Builder):
                 counts[annotation["category"]] += 1
             notes["empty"] += image.empty
             notes["misboxed"] += image.misboxed
-            if not problems:
-                yield index, self._record(image)
-        refuse(f"{self._source} cannot be used as it is:", problems)
+            yield index, self._record(image)
         self.info.metadata.update(notes, counts=counts, **marked)
 
     def _record(self, image: _Image) -> dict[str, Any]:
@@ -109,28 +96,15 @@ class CocoInstances(Builder):
             record[name] = rows.reshape(-1, *feature.shape[1:])
         return record
 
-    def _inspect(self, index: int) -> _Image:
-        entry, file = self._listing.images[index], self._files[index]
-        result = read_image(file)
-        if isinstance(result, str):
-            return _Image(problems=[result])
-        image = _Image(*result)
-        if misfit := _misfit(entry, *image.size):
-            return _Image(problems=[f"{file} {misfit}"])
-        try:
-            annotations = self._listing.annotations[entry["id"]]
-        except InputError as error:
-            return _Image(problems=[str(error)])
-        for annotation in annotations:
-            name = f"annotation {annotation['id']} of {entry['file_name']}"
-            try:
-                self._add(image, annotation, name)
-            except InputError as error:
-                image.problems.append(f"{name} {error}")
+    def _inspect(self, record: Record) -> _Image:
+        image = _Image(*checking.read_image(record))
+        for annotation, mask in checking.read_objects(record, image.size, self._contents):
+            if not isinstance(annotation["category_id"], Region):
+                with naming(name := checking.annotation_name(record, annotation)):
+                    self._add(image, annotation, mask, name)
         return image
 
-    def _add(self, image: _Image, annotation: dict[str, Any], name: str) -> None:
-        mask = parse_mask(annotation.get("segmentation"), image.size)
+    def _add(self, image: _Image, annotation: Annotation, mask: Polygons | Runs, name: str) -> None:
         frame, rle = mask.bounds(), mask.rle()
         visible = np.clip(frame, 0, image.size[::-1] * 2)
         sides = visible[2:] - visible[:2]
@@ -138,8 +112,6 @@ class CocoInstances(Builder):
         is_marked = bool(_numbers(annotation, "iscrowd", np.array(0)))
         is_crowd = is_marked and is_true_crowd(annotation, self._crowds)
         image.marked.update(crowds=is_crowd, uncrowded=is_marked and not is_crowd)
-        if annotation["category_id"] not in self._positions:
-            raise InputError(f"has the class {annotation['category_id']}; list it in classes.txt")
         category = self._positions[annotation["category_id"]]
         image.annotations.append(
             {
@@ -160,18 +132,6 @@ class CocoInstances(Builder):
             image.misboxed.append(name)
         packed = np.packbits(mask.crop(frame, self._side), axis=-1)
         image.trained.append({"categories": category, "frames": frame, "masks": packed})
-
-
-def _misfit(entry: dict[str, Any], height: int, width: int) -> str:
-    """How an image's size differs from its entry's; "" if it does not."""
-    stated = entry.get("height") or height, entry.get("width") or width
-    if stated == (height, width):
-        return ""
-    turned = "; the objects may have been drawn without its EXIF rotation"
-    return (
-        f"is {width}x{height} upright, but is listed as {stated[1]!r}x{stated[0]!r}"
-        f"{turned if stated == (width, height) else ''}; use the image that was annotated"
-    )
 
 
 def _numbers(annotation: dict[str, Any], field: str, default: np.ndarray) -> np.ndarray:

@@ -74,7 +74,8 @@ class Runs:
     @classmethod
     def parse(cls, rle: Rle, size: Size) -> Self:
         """`rle["counts"]` is a list, or COCO's compressed string."""
-        if rle.get("size") != list(size):
+        stated = rle.get("size")
+        if not isinstance(stated, list) or stated not in (list(size), list(map(str, size))):
             raise InputError(
                 f"has a mask of size {rle.get('size')}, but its image's [height, width] is "
                 f"{list(size)}; encode it again"

@@ -11,14 +11,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from freqjax.data import cache
 from freqjax.data.bands import Bands
+from freqjax.data.formats import checking, conversion
+from freqjax.data.formats.records import Id, Source
 from freqjax.data.images import Facts
-from freqjax.data.instance import layout
 from freqjax.data.instance.builder import CocoInstances
-from freqjax.data.instance.id_masks import read_cityscapes, read_voc
-from freqjax.data.instance.listing import Id, Listing, read_listing
-from freqjax.errors import InputError, refuse
+from freqjax.errors import refuse
 
 _log = logging.getLogger(__name__)
 _MARKED = {
@@ -53,61 +51,54 @@ class Example:
     encoded_annotations: bytes
 
 
-def read_source(root: Path, source: Path) -> Listing:
-    """The annotations that `layout.find_layout` found, in any of its formats."""
-    if source.suffix.lower() == ".json":
-        return read_listing(source)
-    return (read_cityscapes if source.is_dir() else read_voc)(root, source)
-
-
 class InstanceSplit:
     """Random access to decoded examples. The TFDS copy is prepared on first use.
 
     Attributes:
-        source: The annotation file.
+        source: Where its annotations are.
         categories: The name of each of its category ids.
         images: A table with each image's `height` and `width`, its number of `objects` to train
             on, and its `position` in the file.
         counts: The number of annotations of each category, by name.
         crowds: The number of crowds in the file.
+        skipped: What is wrong with each file that is left out.
         bands: How its images are read.
     """
 
     bands: Bands = Bands()
+    skipped: Sequence[str] = ()
 
     def __init__(
         self,
         root: Path,
-        source: Path,
+        source: Source,
         *,
         cache_dir: str = "",
         mask_size: int = 128,
         crowds: str = "auto",
+        mask_values: str = "auto",
+        max_bad_files: int = 0,
     ) -> None:
         """Until `for_classes` is called, the classes are the file's own categories."""
-        self.source: Path | str = source
-        listing = read_source(root, source)
-        if not listing.images:
-            raise InputError(f"{source} holds no image; check data.path.")
-        self._names = [entry["file_name"] for entry in listing.images]
-        self._ids = [entry["id"] for entry in listing.images]
-        files = layout.find_images(root, source, self._names)
-        builder = functools.partial(
-            CocoInstances,
-            source=source,
-            listing=listing,
-            files=files,
-            side=mask_size,
-            crowds=crowds,
-        )
-        records = cache.prepare(
-            builder,
-            origin=f"{self.source} with masks of side {mask_size}",
-            files=[*listing.files, *files],
-            settings=(self._names, listing.categories, mask_size, crowds),
+        self.source: Source | str = source
+        contents, prefix = conversion.for_instance(source, mask_values), checking.prefix_of(root)
+        records = checking.prepare(
+            functools.partial(CocoInstances, side=mask_size, crowds=crowds),
+            source,
+            contents,
+            prefix=prefix,
+            purpose=f"with masks of side {mask_size} and crowds={crowds}",
             cache_dir=cache_dir,
         )
-        self._open(records, listing.categories)
+        metadata = records.metadata
+        damaged = [checking.relocate(x, metadata["prefix"], prefix) for x in metadata["problems"]]
+        self.skipped = [*contents.problems, *damaged]
+        problems = checking.skip(source, self.skipped, max_bad_files)
+        refuse(f"{source} cannot be used as it is:", problems)
+        kept = [(n, contents.records[n]) for n in metadata["positions"]]
+        self._names = [x.name or str(x.image).removeprefix(prefix) for _, x in kept]
+        self._ids = [n + 1 if x.id is None else x.id for n, x in kept]
+        self._open(records, dict(contents.categories))
 
     def _open(self, records: Any, categories: dict[Id, str]) -> None:
         """`records` has the examples, and the "metadata" that `CocoInstances` describes."""

@@ -6,12 +6,11 @@ import numpy as np
 
 from freqjax.data import examples
 from freqjax.data.arrays import ArraySource
+from freqjax.data.formats.records import Contents
 from freqjax.data.images import facts_of
 from freqjax.data.labels import MAX_LABEL
 from freqjax.data.semantic.builder import Checked, Notes, describe_labels
-from freqjax.data.semantic.source import Contents
 from freqjax.data.semantic.split import SemanticSplit
-from freqjax.data.softness import Greys
 
 
 class SemanticArrays(SemanticSplit):
@@ -24,7 +23,7 @@ class SemanticArrays(SemanticSplit):
         records, notes = ArraySource(source, name), Notes()
         for index, checked in enumerate(records.scan(self._examine)):
             notes.add(records.name_of(index), records.name_of(index), checked)
-        records.metadata = notes.metadata(self._prefix)
+        records.metadata = notes.metadata() | {"prefix": self._prefix}
         self._open(records, Contents(()), stored, reduce_zero_label=False)
 
     def problems(self, num_classes: int) -> list[str]:
@@ -63,4 +62,4 @@ class SemanticArrays(SemanticSplit):
 
     def _examine(self, example: Any) -> Checked:
         image, mask = self._parse(example)
-        return Checked(b"", b"", facts_of(image), *describe_labels(mask), Greys(), [])
+        return Checked(b"", b"", facts_of(image), *describe_labels(mask))

@@ -1,19 +1,20 @@
 """The TFDS builder for images with class masks."""
 
+import functools
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from freqjax.data import digests, images, palettes
-from freqjax.data.cache import Builder, in_threads
-from freqjax.data.decoding import decode_samples, room_to_decode
-from freqjax.data.labels import count_values, labels_by_colour, labels_of
-from freqjax.data.semantic.source import Contents, ImageAndMask
+from freqjax.data.decoding import PNG
+from freqjax.data.formats import checking, conversion, mask_files
+from freqjax.data.formats.records import Embedded, File, Record
+from freqjax.data.geometry import Size
+from freqjax.data.labels import class_values, count_values
 from freqjax.data.softness import Greys, examine_greys
-from freqjax.errors import InputError, refuse
 
 _FILES_NOTED = 3
 
@@ -26,25 +27,25 @@ class Checked(NamedTuple):
     facts: images.Facts
     pixels: dict[int, int]
     mask_digest: str
-    greys: Greys
-    palette: list[palettes.Entry]
+    greys: Greys = Greys()
+    palette: Sequence[palettes.Entry] = ()
+    is_lossy: bool = False
 
 
 class Notes:
     """Gathers a split's metadata, one example at a time.
 
-    The metadata has each stored pair's "names", "images" facts, "mask_digests" and "mask_values",
-    and the others' "problems". Its "labels" list each mask value with its pixels, its number of
-    masks, how many of those hold 255 too, and the first of them, so any class list can be checked
-    without another pass. Paths in it begin with its "prefix", which is where the data was then.
+    The metadata has each stored pair's "names", "images" facts, "mask_digests" and "mask_values".
+    Its "labels" list each mask value with its pixels, its number of masks, how many of those hold
+    255 too, and the first of them, so any class list can be checked without another pass.
     "soft" has the name and values of each antialiased mask, "with_classes" the first masks that a
-    threshold would spoil, and "palette" each distinct entry with the first mask that uses it.
+    threshold would spoil, "lossy" the first that was cut into black and white, and "palette" each
+    distinct entry with the first mask that uses it.
     """
 
     def __init__(self) -> None:
         """Starts with no examples."""
-        self.problems: list[str] = []
-        kinds = ("names", "images", "mask_digests", "mask_values", "soft", "with_classes")
+        kinds = ("names", "images", "mask_digests", "mask_values", "soft", "with_classes", "lossy")
         self._lists: dict[str, list[Any]] = {kind: [] for kind in kinds}
         self._labels: dict[int, dict[str, Any]] = {}
         self._palette: dict[palettes.Entry, str] = {}
@@ -60,6 +61,8 @@ class Notes:
             lists["soft"].append([mask_name, list(pair.pixels)])
         if pair.greys.classes:
             lists["with_classes"] = [*lists["with_classes"], mask_name][:_FILES_NOTED]
+        if pair.is_lossy and not lists["lossy"]:
+            lists["lossy"].append(mask_name)
         for entry in pair.palette:
             self._palette.setdefault(entry, mask_name)
         for value, pixels in pair.pixels.items():
@@ -71,13 +74,11 @@ class Notes:
             row["with_255"] += 255 in pair.pixels
             row["first"] = [*row["first"], mask_name][:_FILES_NOTED]
 
-    def metadata(self, prefix: str) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         """All that has been noted."""
         return self._lists | {
-            "problems": self.problems,
             "labels": [self._labels[value] for value in sorted(self._labels)],
             "palette": list(self._palette.items()),
-            "prefix": prefix,
         }
 
 
@@ -88,70 +89,46 @@ def describe_labels(labels: np.ndarray) -> tuple[dict[int, int], str]:
     return pixels, digests.of_array(labels.astype(np.uint16))
 
 
-class ImageMaskPairs(Builder):
-    """Checks each pair, and stores the sound ones. Masks of several bands become indices."""
+class ImageMaskPairs(checking.RecordBuilder):
+    """Stores each image with a PNG of its class values: its mask, or its objects painted."""
 
     VERSION = tfds.core.Version("2.0.0")
-
-    def __init__(self, *, contents: Contents, prefix: str, **options: Any) -> None:
-        """`options` are those of every TFDS builder."""
-        self._contents, self._prefix = contents, prefix
-        super().__init__(**options)
 
     def _features(self) -> dict[str, Any]:
         return {"image": tfds.features.Image(), "mask": tfds.features.Image(shape=(None, None, 1))}
 
     def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        notes, pairs = Notes(), self._contents.pairs
-        for index, (pair, result) in enumerate(
-            zip(pairs, in_threads(self._check, pairs), strict=True)
-        ):
-            if isinstance(result, str):
-                notes.problems.append(result)
-                continue
-            notes.add(pair.image_name, pair.mask_name, result)
-            yield index, {"image": io.BytesIO(result.image), "mask": io.BytesIO(result.mask)}
-        if len(notes.problems) == len(pairs):
-            problems = [*self._contents.problems, *notes.problems]
-            refuse("No image can be used:", problems or ["the split lists none"])
-        self.info.metadata.update(notes.metadata(self._prefix))
+        notes = Notes()
+        for position, pair in self._checked(self._check):
+            record = self._contents.records[position]
+            notes.add(str(record.image), str(record.mask or record.image), pair)
+            yield position, {"image": io.BytesIO(pair.image), "mask": io.BytesIO(pair.mask)}
+        self.info.metadata.update(notes.metadata())
 
-    def _check(self, pair: ImageAndMask) -> Checked | str:
-        culprit = pair.mask_name
-        try:
-            image, mask = pair.read()
-            culprit = pair.image_name
-            facts = images.examine(image)
-            culprit = pair.mask_name
-            with room_to_decode(mask):
-                return self._check_mask(pair, image, mask, facts)
-        except InputError as error:
-            return f"{culprit} {error}"
-        except FileNotFoundError as error:
-            return f"{error.filename} is missing; add it, or remove its example"
-        except OSError as error:  # The fault may pass, so the copy must not record it.
-            raise InputError(
-                f"Cannot read {pair.image_name} or {pair.mask_name}: {error}. Check their "
-                "permissions and their disk."
-            ) from error
+    @functools.cached_property
+    def _painted_values(self) -> dict[object, int]:
+        return conversion.painted_values(self._contents)
 
-    def _check_mask(
-        self, pair: ImageAndMask, image: bytes, mask: bytes, facts: images.Facts
-    ) -> Checked:
-        samples, colours = decode_samples(mask), self._contents.colours
-        labels = labels_by_colour(samples, colours) if colours else labels_of(samples)
-        if labels.shape != facts[:2]:
-            raise InputError(
-                f"is {labels.shape[1]}x{labels.shape[0]} but {pair.image_name} is "
-                f"{facts.width}x{facts.height} (both upright); save them at one size"
+    def _check(self, record: Record) -> Checked:
+        image, facts = checking.read_image(record)
+        size: Size = facts.height, facts.width
+        if record.mask:
+            return self._check_mask(record.mask, image, facts)
+        objects = checking.read_objects(record, size, self._contents)
+        labels = conversion.paint(objects, size, self._painted_values)
+        return Checked(image, images.encode_mask(labels), facts, *describe_labels(labels))
+
+    def _check_mask(self, file: File, image: bytes, facts: images.Facts) -> Checked:
+        data, contents = file.read_bytes(), self._contents
+        with mask_files.opened(Embedded(str(file), lambda: data), facts[:2]) as mask:
+            labels, by_colour = class_values(mask, contents.colours, contents.default_colours)
+            if by_colour or mask.values.shape[2] > 1 or not data.startswith(PNG):
+                data = images.encode_mask(labels)
+            pair = Checked(image, data, facts, *describe_labels(labels))
+            if by_colour:
+                return pair
+            return pair._replace(
+                greys=examine_greys(labels, mask.palette),
+                palette=palettes.entries_of(pair.pixels, mask.palette),
+                is_lossy=mask.is_lossy,
             )
-        pixels, digest = describe_labels(labels)
-        return Checked(
-            image,
-            images.encode_mask(labels) if colours or samples.values.shape[2] > 1 else mask,
-            facts,
-            pixels,
-            digest,
-            Greys() if colours else examine_greys(labels, samples.palette),
-            [] if colours else palettes.entries_of(pixels, samples.palette),
-        )

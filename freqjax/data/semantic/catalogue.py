@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.constants import get_default_data_dir
 
+from freqjax.data.formats.records import Contents, Embedded, Record, Source
 from freqjax.data.images import encode_mask
 from freqjax.data.layout import NAMING_SPLITS, Layout
-from freqjax.data.semantic.source import Contents, ImageAndMask, Source
 from freqjax.errors import InputError, check_choice
 
 PREFIX = "tfds:"
@@ -78,7 +78,10 @@ def _scan(builder: Any, split: str, keys: tuple[str, str]) -> Contents:
         return image, encode_mask(labels[..., 0])
 
     pairs = [
-        ImageAndMask(f"{split} image {n}", f"{split} mask {n}", functools.partial(read, n))
+        Record(
+            Embedded(f"{split} image {n}", functools.partial(lambda n: read(n)[0], n)),
+            Embedded(f"{split} mask {n}", functools.partial(lambda n: read(n)[1], n)),
+        )
         for n in range(len(records))
     ]
     names = tuple(getattr(features[keys[1]], "names", None) or ())

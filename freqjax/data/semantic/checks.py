@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+from freqjax.data.formats.classes import means_no_object
 from freqjax.data.record import DataRecord
-from freqjax.data.semantic.classes import means_no_object
 from freqjax.data.semantic.split import SemanticSplit
 from freqjax.errors import InputError, refuse
 
@@ -16,6 +16,7 @@ _log = logging.getLogger(__name__)
 def learn_classes(sources: Sequence[SemanticSplit], options: Any) -> DataRecord:
     """From the training source, which comes first. `options` are the task's `DataOptions`."""
     listed = options.class_names or sources[0].listed_classes
+    sources = [source.for_classes(listed) for source in sources]
     if is_binary := sources[0].is_black_and_white() and len(listed) in (0, 2):
         _log.info("The masks are black and white, so values above 127 are read as class 1")
         sources = [source.with_white_foreground() for source in sources]
@@ -34,6 +35,7 @@ def fit_to_record(
     data: SemanticSplit, split: str, record: DataRecord, given_names: tuple[str, ...]
 ) -> SemanticSplit:
     """`data`, with its masks read as the training data's were."""
+    data = data.for_classes(record.class_names)
     data = data.with_white_foreground() if record.white_foreground else data
     listed, known = given_names or data.listed_classes, record.class_names
     if listed and known not in (listed, tuple(map(str, range(len(listed))))):

@@ -6,7 +6,7 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw
 
-from freqjax.data.semantic.source import ImageAndMask
+from freqjax.data.formats.records import Contents, Embedded, Record
 
 PATH = "generated:shapes"
 VERSION = "1"
@@ -16,14 +16,20 @@ SEEDS = {"train": range(1024), "val": range(1024, 1088)}
 _SIDE = 64
 
 
-def pairs(split: str) -> list[ImageAndMask]:
+def scan(split: str) -> Contents:
     """The examples of "train" or "val"."""
-    return [
-        ImageAndMask(f"{n}.png", f"{n}.mask.png", functools.partial(_draw, n)) for n in SEEDS[split]
+    records = [
+        Record(
+            Embedded(f"{n}.png", functools.partial(_encode, n, 0)),
+            Embedded(f"{n}.mask.png", functools.partial(_encode, n, 1)),
+        )
+        for n in SEEDS[split]
     ]
+    return Contents(records, settings=VERSION, class_names=CLASS_NAMES)
 
 
-def _draw(seed: int) -> tuple[bytes, bytes]:
+@functools.lru_cache(maxsize=16)  # An image and its mask are asked for one after the other.
+def _draw(seed: int) -> tuple[Image.Image, Image.Image]:
     """Up to three shapes on noise. Colours are random, so only the outline tells the class."""
     rng = np.random.default_rng(seed)
     mask = Image.new("L", (_SIDE, _SIDE))
@@ -36,10 +42,10 @@ def _draw(seed: int) -> tuple[bytes, bytes]:
         for canvas, fill in ((image, tuple(rng.integers(110, 256, 3))), (mask, label)):
             ImageDraw.Draw(canvas).regular_polygon((*centre, radius), corners, turn, fill=fill)
     noisy = np.asarray(image) + rng.normal(0, 8, (_SIDE, _SIDE, 3))
-    return _png(Image.fromarray(noisy.clip(0, 255).astype(np.uint8))), _png(mask)
+    return Image.fromarray(noisy.clip(0, 255).astype(np.uint8)), mask
 
 
-def _png(image: Image.Image) -> bytes:
+def _encode(seed: int, part: int) -> bytes:
     file = io.BytesIO()
-    image.save(file, "PNG")
+    _draw(seed)[part].save(file, "PNG")
     return file.getvalue()

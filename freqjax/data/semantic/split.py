@@ -3,9 +3,7 @@
 import collections
 import copy
 import dataclasses
-import functools
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -13,14 +11,17 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from freqjax.data import cache, palettes
+from freqjax.data import palettes
 from freqjax.data.bands import Bands
 from freqjax.data.decoding import decode_samples
+from freqjax.data.formats import checking, conversion
+from freqjax.data.formats.classes import is_background
+from freqjax.data.formats.records import Contents, Source
 from freqjax.data.images import Facts
-from freqjax.data.labels import MAX_LABEL, labels_of
+from freqjax.data.labels import MAX_LABEL, NO_DATA, labels_of
 from freqjax.data.semantic.builder import ImageMaskPairs
-from freqjax.data.semantic.source import Contents, Source
 from freqjax.data.softness import SOFT
+from freqjax.errors import InputError, refuse
 
 VOID = -1  # What ignored pixels become, whatever the files call them.
 
@@ -43,10 +44,13 @@ class SemanticSplit:
         listed_classes: The names that the data itself gives, if any.
         has_colours: Whether its masks are read by a colour table.
         ignored_class: The class that `ignore_label` would otherwise be; VOID if none.
+        skipped: What is wrong with each file that is left out.
         bands: How its images are read.
     """
 
     bands: Bands = Bands()
+    skipped: Sequence[str] = ()
+    _is_painted = False  # Whether its masks were painted from objects.
 
     def __init__(
         self,
@@ -56,24 +60,31 @@ class SemanticSplit:
         cache_dir: str = "",
         ignore_label: int = 255,
         reduce_zero_label: bool = False,
+        mask_values: str = "auto",
+        max_bad_files: int = 0,
     ) -> None:
         """With `reduce_zero_label`, 0 is ignored too and the classes start at 1."""
-        contents = source.scan()
+        contents = conversion.for_semantic(source, mask_values)
         self.source: Source | str = source
-        self._prefix = f"{root}{os.sep}"
-        names = [
-            name.removeprefix(self._prefix)
-            for pair in contents.pairs
-            for name in (pair.image_name, pair.mask_name)
-        ]
-        records = cache.prepare(
-            functools.partial(ImageMaskPairs, contents=contents, prefix=self._prefix),
-            origin=source.place,
-            files=contents.files,
-            settings=(names, contents.settings, contents.colours),
+        self._prefix, self._is_painted = checking.prefix_of(root), not contents.has_masks
+        if self._is_painted and contents.records and reduce_zero_label:
+            raise InputError(
+                f"data.reduce_zero_label is for masks of classes, and {source} has objects. To "
+                "ignore the background, set data.ignore_label=0."
+            )
+        if self._is_painted and ignore_label == 255:  # Here that would be a class like any other.
+            ignore_label = MAX_LABEL
+        records = checking.prepare(
+            ImageMaskPairs,
+            source,
+            contents,
+            prefix=self._prefix,
+            purpose="with masks of classes",
             cache_dir=cache_dir,
         )
         self._open(records, contents, ignore_label, reduce_zero_label)
+        self.skipped = [*contents.problems, *map(self._relocate, records.metadata["problems"])]
+        self._file_problems = checking.skip(source, self.skipped, max_bad_files)
 
     def _open(
         self, records: Any, contents: Contents, ignore_label: int, reduce_zero_label: bool
@@ -81,12 +92,12 @@ class SemanticSplit:
         """`records` has the examples, and the "metadata" of `builder.Notes`."""
         self._records = records
         self.listed_classes, self.has_colours = contents.class_names, bool(contents.colours)
-        self._unpaired, self._ignore_label = contents.problems, ignore_label
+        self._ignore_label = ignore_label
         self._positions = np.arange(len(self._records))
         self._classes = np.arange(MAX_LABEL + 1, dtype=np.int32) - reduce_zero_label
         self._classes[list(contents.values)] = list(contents.values.values())
         self.ignored_class = int(self._classes[ignore_label])
-        self._classes[ignore_label] = VOID
+        self._classes[[ignore_label, NO_DATA]] = VOID
         self._is_thresholded = False
 
     def __len__(self) -> int:
@@ -158,6 +169,32 @@ class SemanticSplit:
         part._positions = self._positions[chosen]
         return part
 
+    def for_classes(self, names: Sequence[str]) -> Self:
+        """Numbers painted objects as `names` does, since files may list their categories apart.
+
+        Masks of classes keep their values, and so does any data if `names` are just numbers.
+        """
+        if not self._is_painted or list(names) in ([], list(map(str, range(len(names))))):
+            return self
+        own, classes = self.listed_classes, {name: n for n, name in enumerate(names)}
+        classes[own[0]] = next((n for n, name in enumerate(names) if is_background(name)), 0)
+        if names[classes[own[0]]] in own[1:]:
+            raise InputError(f"The classes {tuple(names)} must begin with one for the background.")
+        present = [
+            own[row["value"]] for row in self._records.metadata["labels"] if row["value"] < len(own)
+        ]
+        refuse(
+            f"{self.source} has objects of categories that are not among the classes. Spell the "
+            "names alike, or list them in the training data:",
+            [name for name in present if name not in classes],
+        )
+        changed = copy.copy(self)
+        changed.listed_classes, changed._is_painted = tuple(names), False
+        changed._classes = np.full_like(self._classes, VOID)
+        changed._classes[: len(own)] = [classes.get(name, VOID) for name in own]
+        changed._classes[changed._classes == self._ignore_label] = VOID
+        return changed
+
     def is_black_and_white(self) -> bool:
         """Whether the masks hold just 0 and an ignored 255, or those two with soft edges."""
         values = [row["value"] for row in self._records.metadata["labels"]]
@@ -195,7 +232,13 @@ class SemanticSplit:
 
     def problems(self, num_classes: int) -> list[str]:
         """Unusable files, and mask values that are neither a class nor ignored."""
-        problems = [*self._unpaired, *map(self._relocate, self._records.metadata["problems"])]
+        problems = list(self._file_problems)
+        if self._classes[255] != 1:
+            problems += [
+                f"{self._relocate(name)} is in a lossy format, which suits only data of two "
+                "classes in black and white; export it as PNG"
+                for name in self._records.metadata["lossy"]
+            ]
         if not self._labels():
             problems.append(f"Every pixel in {self.source} is ignored; check data.ignore_label")
         if self._ignore_label == 255 and num_classes > 256:
@@ -274,6 +317,4 @@ class SemanticSplit:
         return f"{row['value']} in {row['masks']} masks, such as {examples}"
 
     def _relocate(self, text: str) -> str:
-        """Turns paths from where the data was prepared to where it is now."""
-        earlier = re.escape(self._records.metadata["prefix"])
-        return re.sub(rf"(?<!\S){earlier}", lambda _: self._prefix, text)
+        return checking.relocate(text, self._records.metadata["prefix"], self._prefix)

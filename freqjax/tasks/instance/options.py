@@ -8,7 +8,7 @@ from freqjax.data import sources
 
 
 @dataclasses.dataclass(frozen=True)
-class DataOptions(sources.DataOptions):
+class DataOptions(sources.SegmentationOptions):
     """The `data.*` keys."""
 
     max_instances: int = 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from freqjax import hosts
 from freqjax.data import pipeline
-from freqjax.data.instance.listing import Id
+from freqjax.data.formats.records import Id
 from freqjax.data.instance.split import InstanceSplit
 from freqjax.metrics.coco import pair_objects
 from freqjax.reporting import instance as report

@@ -60,8 +60,14 @@ class Instance(Task[InstanceSplit]):
     def _reader(self) -> Reader[InstanceSplit]:
         options = self.data_options
         return Reader(
-            find_layout,
-            functools.partial(InstanceSplit, mask_size=options.mask_size, crowds=options.crowds),
+            functools.partial(find_layout, globs=(options.image_glob, options.mask_glob)),
+            functools.partial(
+                InstanceSplit,
+                mask_size=options.mask_size,
+                crowds=options.crowds,
+                mask_values=options.mask_values,
+                max_bad_files=options.max_bad_files,
+            ),
             functools.partial(
                 InstanceArrays, class_names=options.class_names, mask_size=options.mask_size
             ),

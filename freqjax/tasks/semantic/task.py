@@ -71,13 +71,15 @@ class Semantic(Task[SemanticSplit]):
             raise InputError(
                 "Mask files hold no negative values, so data.ignore_label cannot be one."
             )
-        keys = options.image_key, options.mask_key
+        keys, globs = (options.image_key, options.mask_key), (options.image_glob, options.mask_glob)
         return Reader(
-            functools.partial(find_layout, cache_dir=options.cache_dir, keys=keys),
+            functools.partial(find_layout, cache_dir=options.cache_dir, keys=keys, globs=globs),
             functools.partial(
                 SemanticSplit,
                 ignore_label=options.ignore_label,
                 reduce_zero_label=options.reduce_zero_label,
+                mask_values=options.mask_values,
+                max_bad_files=options.max_bad_files,
             ),
             functools.partial(SemanticArrays, ignore_label=options.ignore_label),
         )

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from freqjax.data.text import read_text
 from freqjax.errors import InputError
 
 _DELIMITERS = ",;\t"
@@ -44,8 +45,8 @@ class Table(NamedTuple):
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
     """Finds the header among the first lines, by whichever delimiter gives one. Blank rows go."""
+    text = read_text(path)
     try:
-        text = path.read_text(encoding="utf-8-sig")
         for delimiter in _DELIMITERS:
             reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
             for cells in itertools.islice(reader, _TITLE_LINES):
@@ -57,8 +58,6 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | No
                         [(n, row) for n, row in rows if any(row) and row != cells],
                         delimiter,
                     )
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8.") from error
     except csv.Error as error:
         raise InputError(f"{path} is not a valid CSV file ({error}); save it again.") from error
     return None

@@ -1,0 +1,102 @@
+"""Explains data that is in no known format: what it holds, and the nearest layout."""
+
+import collections
+import contextlib
+import itertools
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from freqjax.data import walk
+from freqjax.data.formats.records import Source
+from freqjax.data.layout import Layout
+from freqjax.errors import InputError
+
+_SHOWN = 8  # Folders that are described, or tried.
+_BY_SUFFIX = {
+    (".json",): "COCO JSON, which has lists called images, annotations and categories; or "
+    "labelme, which has a file with a list called shapes beside each image. Its JSON is neither, "
+    "so export it as COCO",
+    (".xml",): "PASCAL VOC, which needs masks in SegmentationClass or SegmentationObject. XML is "
+    "not read, so export the data as COCO or as segmentation masks",
+    (".txt", ".yaml", ".yml"): "YOLO segmentation, which needs images/, labels/ and a data.yaml "
+    "with the keys train and names",
+    (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"): "whatever its archive holds. Unpack that first",
+}
+_PLAIN = "images/NAME.jpg with masks/NAME.png"
+_GLOBS = "For images and masks in any other layout, set data.image_glob and data.mask_glob."
+
+Listing = dict[Path, list[str]]  # The names of the files in each folder.
+
+
+def explain(root: Path, find: Callable[[Path], Layout[Source] | None]) -> str:
+    """The message for `root`, in which `find` has found no format."""
+    if root.is_file():
+        return f"{root} is not a folder, a COCO JSON file or YOLO's data.yaml; check data.path."
+    listing = {folder: names for folder, names in walk.first_folders(root) if names}
+    if not listing:
+        return f"The data folder {root} holds no files; check data.path or --data."
+    seen = [f"  {x.relative_to(root)}/: {_count(names)}" for x, names in listing.items()]
+    seen[_SHOWN:] = ["  and more folders"] * (len(seen) > _SHOWN)
+    nearest = _in_subfolder(root, find) or _by_globs(root, listing) or _by_suffix(listing)
+    title = f"{root} is in no format that freqjax reads. It holds:"
+    return "\n".join([title, *seen, f"The nearest layout is {nearest}"])
+
+
+def _count(names: list[str]) -> str:
+    suffixes = collections.Counter(Path(name).suffix or "other" for name in names)
+    counts = ", ".join(f"{count} {suffix}" for suffix, count in suffixes.most_common(4))
+    return f"{counts}, such as {names[0]}"
+
+
+def _in_subfolder(root: Path, find: Callable[[Path], Layout[Source] | None]) -> str:
+    for folder in walk.subfolders(root)[:_SHOWN]:
+        with contextlib.suppress(InputError):
+            if layout := find(folder):
+                return f"{layout.format}, in {folder}. Set data.path to that folder."
+    return ""
+
+
+def _by_globs(root: Path, listing: Listing) -> str:
+    """Suggests patterns for two folders whose images pair up by name."""
+    images = {
+        folder.relative_to(root): own
+        for folder, names in listing.items()
+        if (own := [name for name in names if Path(name).suffix.lower() in walk.SUFFIXES])
+    }
+    patterns = {folder: _pattern(names) for folder, names in itertools.islice(images.items(), 40)}
+    for pair in itertools.combinations(patterns, 2):
+        first, second = (patterns[folder][1] for folder in pair)
+        if 2 * len(first & second) > max(len(first), len(second)):
+            # Masks compress better than photographs.
+            masks, photos = sorted(pair, key=lambda x: _bytes_for_a_mask(root / x / images[x][0]))
+            return (
+                f"{_PLAIN}. If {photos}/ has the images and {masks}/ their masks, add "
+                f"--config.data.image_glob='{photos / patterns[photos][0]}' "
+                f"--config.data.mask_glob='{masks / patterns[masks][0]}'"
+            )
+    return ""
+
+
+def _bytes_for_a_mask(file: Path) -> tuple[bool, int]:
+    return file.suffix.lower() in (".jpg", ".jpeg"), file.stat().st_size if file.exists() else 0
+
+
+def _pattern(names: list[str]) -> tuple[str, set[str]]:
+    """A pattern of what all `names` begin and end with, digits apart, and what its * stands for."""
+    start = _shared_start(names).rstrip("0123456789") if len(names) > 1 else ""
+    end = _shared_start([name[len(start) :][::-1] for name in names])[::-1]
+    end = end.lstrip("0123456789") if len(names) > 1 else Path(names[0]).suffix
+    return f"{start}*{end}", {name.removeprefix(start).removesuffix(end) for name in names}
+
+
+def _shared_start(names: list[str]) -> str:
+    return os.path.commonprefix(names)  # noqa: RUF071
+
+
+def _by_suffix(listing: Listing) -> str:
+    counts = collections.Counter(Path(x).suffix.lower() for own in listing.values() for x in own)
+    suffixes = max(_BY_SUFFIX, key=lambda group: sum(counts[suffix] for suffix in group))
+    if any(counts[suffix] for suffix in suffixes):
+        return f"{_BY_SUFFIX[suffixes]}. {_GLOBS}"
+    return f"{_PLAIN}, but no masks were found. {_GLOBS}"
