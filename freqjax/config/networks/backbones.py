@@ -13,6 +13,7 @@ from freqjax.config.settings import (
     choice,
     flag,
     number,
+    or_none,
     pair,
     several,
     text,
@@ -73,7 +74,8 @@ def _convnext(size: str, tag: str) -> Entry:
 
 def _dinov2(size: str) -> Entry:
     module, weights = functools.partial(DINOv2, *dinov2.SIZES[size]), f"facebook/dinov2-{size}"
-    return Entry(module, ("drop_path",), {weights: {}}, _vit_maps_for_task, frozen_stages=4)
+    keys = ("drop_path", "last_layers")
+    return Entry(module, keys, {weights: {}}, _vit_maps_for_task, frozen_stages=4)
 
 
 _RESNET = Entry(
@@ -81,6 +83,7 @@ _RESNET = Entry(
     keys=(
         *("depth", "stem", "width", "blocks", "groups", "group_width", "stride_in_1x1"),
         *("output_stride", "frozen_norm", "grc_stages", "grc_grid", "grc_portion", "grc_wrap"),
+        "grc_gate",
     ),
     weights={
         "timm/resnet18.a1_in1k": {"depth": 18},
@@ -121,15 +124,15 @@ BACKBONES: dict[str, Entry] = {
 }
 
 
-def _or_none(setting: Setting) -> Setting:
+def _by_entry(setting: Setting) -> Setting:
     """A key whose default, None, leaves the value to the backbone's `Entry`."""
-    return Setting(None, lambda x: x is None or setting.accepts(x), f"None or {setting.expected}")
+    return dataclasses.replace(or_none(setting), default=None)
 
 
 _SETTINGS: Schema = {
     "name": choice(*BACKBONES),
-    "weights": _or_none(text()),
-    "frozen_stages": _or_none(whole(-1, -1, 4)),
+    "weights": _by_entry(text()),
+    "frozen_stages": _by_entry(whole(-1, -1, 4)),
     "frozen_norm": flag(False),
     "remat": flag(False),
     "drop_path": number(0.1, 0, 0.99),
@@ -146,6 +149,8 @@ _SETTINGS: Schema = {
     "grc_grid": pair((4, 4), whole(1)),
     "grc_portion": number(0.5, 0, 1),
     "grc_wrap": choice("patches", "torus"),
+    "grc_gate": flag(False),
+    "last_layers": whole(1, 1, 12),
 }
 SCHEMA: Schema = {f"model.backbone.{key}": setting for key, setting in _SETTINGS.items()}
 
