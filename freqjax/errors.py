@@ -9,6 +9,10 @@ class InputError(ValueError):
     """A bad option, shape or file. Commands print its message without a traceback."""
 
 
+class UnreadableError(InputError):
+    """A file of many examples cannot be read. Unlike one bad example, it is never skipped."""
+
+
 class Stopped(KeyboardInterrupt):
     """Training has saved and ended early, because some host got the signal `number`."""
 

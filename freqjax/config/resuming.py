@@ -17,9 +17,11 @@ _ADJUSTABLE = (
     "custom.*_data",
     "custom.callbacks",
     "custom.pretrained",
+    "data.*_glob",
     "data.allow_changes",
     "data.check_intensity",
     "data.ignore_class",
+    "data.max_bad_files",
     "eval.*",
     "model.backbone.remat",
     "train.*_every",
@@ -38,9 +40,9 @@ def resolve(config: ConfigDict) -> ConfigDict:
 
 
 def inherit(config: ConfigDict, stored: ConfigDict) -> ConfigDict:
-    """`config`, with the `stored` value of each key that it leaves at a default that has changed.
+    """`config`, with the `stored` value of each key that is None or at a default that has changed.
 
-    So the command that began a run still resumes it after an upgrade.
+    So the command that began a run still resumes it on other hardware, or after an upgrade.
     """
     now, before = flatten(config), flatten(stored)
     if config.task != stored.task:
@@ -48,8 +50,9 @@ def inherit(config: ConfigDict, stored: ConfigDict) -> ConfigDict:
     inherited = {
         key: before[key]
         for key, rule in SCHEMAS[config.task].items()
-        if not key.startswith("custom.") and now[key] == rule.default
-        if rule.default is None or migration.is_earlier_default(key, before[key])
+        if not key.startswith("custom.")
+        if now[key] is None
+        or (now[key] == rule.default and migration.is_earlier_default(key, before[key]))
     }
     return with_values(config, inherited)
 

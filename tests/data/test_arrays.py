@@ -9,6 +9,7 @@ from PIL import Image
 
 from freqjax.data.bands import measure_bands
 from freqjax.data.correspondence.arrays import PairArrays
+from freqjax.data.formats import coco
 from freqjax.data.instance.arrays import InstanceArrays
 from freqjax.data.instance.masks import Runs, decode_rle
 from freqjax.data.instance.split import InstanceSplit
@@ -37,7 +38,7 @@ OPEN = {
 
 def test_semantic_arrays_are_the_same_split_as_their_files(tmp_path):
     pairs = [folders.write_example(tmp_path, "train", str(n), seed=n) for n in range(3)]
-    source = find_layout(tmp_path).find("train")
+    source = find_layout(tmp_path, cache_dir="", keys=("", "")).find("train")
     files = SemanticSplit(tmp_path, source)
     given = [{"image": Image.fromarray(x), "labels": y.tolist()} for x, y in pairs]
     arrays = SemanticArrays(given, name="train")
@@ -71,7 +72,7 @@ def test_instance_arrays_are_the_same_split_as_a_coco_file(tmp_path):
         "categories": [{"id": 0, "name": "a"}, {"id": 1, "name": "b"}],
     }
     (tmp_path / "train.json").write_text(json.dumps(listing))
-    files = InstanceSplit(tmp_path, tmp_path / "train.json")
+    files = InstanceSplit(tmp_path, coco.find(tmp_path).find("train"))
     nothing = {"image": ~IMAGE, "masks": [], "classes": []}
     arrays = OPEN["instance"]([SOUND["instance"], nothing]).for_classes(("a", "b"))
     assert (arrays.labelled.tolist(), arrays.counts) == ([True, False], files.counts)

@@ -1,15 +1,16 @@
 """The config keys of instance segmentation, which docs/config.md explains."""
 
-from freqjax.config.keys.common import COMMON, FREQFUSION, NUM_CLASSES, SIDE
+from freqjax.config.keys.common import COMMON, FREQFUSION, NUM_CLASSES, SEGMENTATION_DATA, SIDE
 from freqjax.config.settings import Schema, choice, flag, number, pair, several, text, whole
+from freqjax.data.formats.records import MAX_INSTANCES
 from freqjax.data.instance.crowds import POLICIES
-from freqjax.data.instance.listing import MAX_INSTANCES
 
 _COUNT = 2**16
 
 SCHEMA: Schema = {
     **COMMON,
     **FREQFUSION,
+    **SEGMENTATION_DATA,
     "data.num_classes": NUM_CLASSES,
     "data.class_names": several((), text()),
     "data.max_instances": whole(0, 0, MAX_INSTANCES),
@@ -32,7 +33,8 @@ SCHEMA: Schema = {
     "model.box.features": whole(1024),
     "model.box.rois": whole(512, 1, _COUNT),
     "model.box.foreground_rois": whole(128, 1, _COUNT),
-    "model.mask.head": choice("dct", "grid"),
+    "model.mask.head": choice("dct", "grid", "conv_dct"),
+    "model.mask.grid_size": choice(28, 56),
     "model.mask.features": whole(256),
     "model.mask.num_convs": whole(4, 0),
     "model.mask.hidden_features": whole(1024),

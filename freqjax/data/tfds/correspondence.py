@@ -1,5 +1,6 @@
 """A TFDS data set as pairs of images with matching keypoints."""
 
+import dataclasses
 import functools
 import io
 from collections.abc import Iterator
@@ -11,22 +12,35 @@ import numpy as np
 from freqjax.data import cache, images
 from freqjax.data.correspondence.pair import Pair, visible
 from freqjax.data.correspondence.split import PairImages, PairSplit
+from freqjax.data.layout import Layout
 from freqjax.data.sources import Reader
-from freqjax.data.tfds import catalogue, reader
+from freqjax.data.tfds import finding
 from freqjax.data.tfds.dataset import Dataset, Split
 from freqjax.data.tfds.features import Example
+from freqjax.data.tfds.unlabelled import refuse_unlabelled
 from freqjax.errors import InputError, refuse
 
 _IMAGES, _POINTS, _CLASS = ("source", "target"), ("source_points", "target_points"), "class"
 
 
-def with_tfds(files: Reader[PairSplit], options: Any) -> Reader[PairSplit]:
-    """`files`, which then reads TFDS data too. `options` are the task's `DataOptions`."""
-    return reader.extend(files, _Pairs, cache_dir=options.cache_dir, task="correspondence")
+def with_tfds(files: Reader[PairSplit], cache_dir: str) -> Reader[PairSplit]:
+    """`files`, which then reads TFDS data too. A name is looked for in `cache_dir`."""
+
+    def find_layout(root: Path) -> Layout[Any]:
+        if finding.is_tfds(root):
+            return finding.find_splits(root, cache_dir, "correspondence")
+        return files.find_layout(root)
+
+    def read_files(root: Path, source: Any, **options: Any) -> PairSplit:
+        if isinstance(source, Split):
+            return _Pairs(source, **options)
+        return files.read_files(root, source, **options)
+
+    return dataclasses.replace(files, find_layout=find_layout, read_files=read_files)
 
 
 class _Pairs(PairSplit):
-    def __init__(self, root: Path, split: Split, *, cache_dir: str) -> None:
+    def __init__(self, split: Split, *, cache_dir: str) -> None:
         dataset = split.dataset
         _check_features(dataset)
         names = dataset.features[_CLASS].class_names if dataset.has(_CLASS) else ()
@@ -95,7 +109,7 @@ class TfdsPairs(PairImages):
 def _check_features(dataset: Dataset) -> None:
     shapes = [dataset.features[key].shape[1:] for key in _POINTS if dataset.has(key)]
     if shapes != [(2,), (2,)] or not set(_IMAGES) <= set(dataset.pictures()):
-        catalogue.refuse_unlabelled(dataset.title, "correspondence")
+        refuse_unlabelled(dataset.title, "correspondence")
         raise dataset.lacks(
             "the images source and target, and source_points and target_points as [N, 2]"
         )

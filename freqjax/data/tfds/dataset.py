@@ -1,9 +1,10 @@
 """A prepared data set: what its folder says of it, and its splits."""
 
-import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+import json
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from etils import epath
 
 from freqjax import paths
 from freqjax.data.tfds.features import Example, Feature, flatten
-from freqjax.data.tfds.shards import READERS, ShardError, Shards
+from freqjax.data.tfds.shards import READERS, Shards
 from freqjax.errors import InputError
 
 
@@ -23,6 +24,7 @@ class Dataset:
         folder: Where it is.
         name: Its name in TFDS, without the config.
         title: NAME[/CONFIG].
+        description: The text of its features.json.
         info: TFDS's `DatasetInfo`.
         features: By their keys in a record.
     """
@@ -35,9 +37,12 @@ class Dataset:
                 "that file too, or prepare the data set again."
             )
         try:
+            self.description = (folder / "features.json").read_text()
+            for text in (self.description, (folder / "dataset_info.json").read_text()):
+                json.loads(text, object_hook=_refuse_foreign_class)
             self.info = tfds.builder_from_directory(folder).info
         except Exception as error:  # TFDS raises nearly every type on a damaged description.
-            raise InputError(f"TFDS cannot open {folder}: {error!s:.300}") from error
+            raise InputError(f"Cannot open the description in {folder}: {error!s:.300}") from error
         self.folder, self.name = folder, self.info.name
         self.title = "/".join(filter(None, (self.name, self.info.config_name)))
         self.features: dict[str, Feature] = dict(flatten(self.info.features))
@@ -85,17 +90,6 @@ class Split:
         """One example."""
         return Example(self.shards[index], self.dataset.features)
 
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[None]:
-        """Surrounds a pass over the examples."""
-        try:
-            yield
-        except ShardError as error:
-            raise InputError(str(error)) from error
-        finally:
-            if "shards" in vars(self):
-                self.shards.release()
-
     @functools.cached_property
     def shards(self) -> Shards:
         """In the first of the data set's formats whose files are all there."""
@@ -126,4 +120,15 @@ class Split:
     def identity(self) -> object:
         """What tells it from other data, besides the bytes of `local_files`."""
         stamps = [(file.name, self.dataset.stamps[file.name]) for file in self.shards.files]
-        return stamps, len(self), self.dataset.info.features.to_json()
+        return self.dataset.name, self.dataset.description, stamps, len(self)
+
+
+def _refuse_foreign_class(entry: dict[str, Any]) -> None:
+    """TFDS imports the module of each feature's class, which would run whatever the file names."""
+    for key in ("pythonClassName", "python_class_name", "type"):
+        module = name.rpartition(".")[0] if isinstance(name := entry.get(key), str) else ""
+        if module and not module.startswith("tensorflow_datasets.") and module not in sys.modules:
+            raise InputError(
+                f"it has a feature of the class {name}, and freqjax imports no code that data "
+                "names. Import that module first, and call freqjax from Python."
+            )

@@ -1,5 +1,6 @@
 """A data set's features, and their values in a record."""
 
+import functools
 import io
 import zlib
 from collections.abc import Iterator, Mapping
@@ -8,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow_datasets as tfds
 import tifffile
+from google.protobuf.message import DecodeError
 from tensorflow_datasets.proto import tf_example_pb2
 
 from freqjax.data.decoding import decode_samples
-from freqjax.data.images import as_bands
+from freqjax.data.images import as_bands, encode_mask
 from freqjax.data.labels import labels_of
+from freqjax.data.raster import Raster
 from freqjax.errors import InputError
 
 
@@ -54,21 +57,19 @@ class Example:
 
     def __init__(self, record: bytes, features: Mapping[str, Feature]) -> None:
         """`record` is a serialised tf.train.Example. A feature is decoded only when asked for."""
-        self._stored = tf_example_pb2.Example.FromString(record).features.feature
-        self._features = features
+        self._record, self._features = record, features
 
     def __getitem__(self, key: str) -> Any:
         """An image's or a text's bytes, or else an array. A `Sequence` gives a list of those."""
-        connector, is_listed = self._features[key]
-        if isinstance(connector, tfds.features.Image):
-            items = list(self._values(key))
-            if connector.np_dtype == np.float32:  # Each value is stored as the four bytes of RGBA.
-                items = [decode_samples(item).values.view(np.float32) for item in items]
-        elif connector.np_dtype == np.object_:
-            items = list(self._values(key))
-        else:
-            items = self._arrays(key, connector, is_listed)
-        return items if is_listed else items[0]
+        try:
+            return self._decode(key, *self._features[key])
+        except InputError:
+            raise
+        except (DecodeError, ValueError, IndexError, TypeError, zlib.error) as error:
+            raise InputError(
+                f"does not hold {key} as features.json describes it ({error}); prepare the data "
+                "set again"
+            ) from error
 
     def image(self, key: str) -> bytes:
         """An image or an array [H, W] or [H, W, C], as the bytes of an image file."""
@@ -84,10 +85,34 @@ class Example:
         )
         return file.getvalue()
 
+    def mask(self, key: str) -> bytes:
+        """An image or an array [H, W] of whole numbers, as the bytes of an image file."""
+        if isinstance(value := self[key], bytes):
+            return value
+        if (labels := np.atleast_3d(value)).shape[2:] != (1,) or not labels.size:
+            raise InputError(f"has a {key} of shape {list(np.shape(value))}; store it as [H, W]")
+        return encode_mask(labels_of(Raster(labels * np.uint8(1))))  # Booleans become numbers.
+
+    @functools.cached_property
+    def _stored(self) -> Any:
+        return tf_example_pb2.Example.FromString(self._record).features.feature
+
+    def _decode(self, key: str, connector: Any, is_listed: bool) -> Any:
+        if isinstance(connector, tfds.features.Image):
+            items = list(self._values(key))
+            if connector.np_dtype == np.float32:  # Each value is stored as the four bytes of RGBA.
+                items = [decode_samples(item).values.view(np.float32) for item in items]
+        elif connector.np_dtype == np.object_:
+            items = list(self._values(key))
+        else:
+            items = self._arrays(key, connector, is_listed)
+        return items if is_listed else items[0]
+
     def _values(self, key: str) -> Any:
         if key not in self._stored:
             raise InputError(f"lacks the feature {key}; prepare the data set without that example")
-        return getattr(self._stored[key], self._stored[key].WhichOneof("kind")).value
+        stored = self._stored[key]
+        return getattr(stored, stored.WhichOneof("kind") or "bytes_list").value
 
     def _arrays(self, key: str, tensor: Any, is_listed: bool) -> list[np.ndarray]:
         shape = [-1 if side is None else side for side in tensor.shape]

@@ -14,13 +14,10 @@ from array_record.python.array_record_module import ArrayRecordReader
 from etils import epath
 
 from freqjax import paths
+from freqjax.errors import UnreadableError
 
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
-_KEPT = 32  # Records. It must be more than `cache.in_threads` works on at once.
-
-
-class ShardError(Exception):
-    """A file cannot be read. Unlike an `InputError` about one example, it stops a builder."""
+_KEPT = 16  # Records. It must be more than `cache.in_threads` works on at once.
 
 
 def _checksum(data: bytes) -> int:
@@ -88,7 +85,7 @@ class Shards:
         shard = int(np.searchsorted(self._starts, index, side="right")) - 1
         with self._lock:
             if self._failure:
-                raise ShardError(self._failure)
+                raise UnreadableError(self._failure)
             is_near = self._starts[shard] - _KEPT <= self._next <= index
             if index not in self._recent and not is_near:
                 self._restart(shard)
@@ -96,17 +93,14 @@ class Shards:
                 self._recent[self._next] = next(self._stream)
                 self._recent.pop(self._next - _KEPT, None)
                 self._next += 1
+                if self._next == len(self):
+                    next(self._stream, None)  # Checks the end of the last file, and closes it.
             return self._recent[index]
-
-    def release(self) -> None:
-        """Closes the open file, and frees the records that are held."""
-        with self._lock:
-            self._restart(0)
 
     def _restart(self, shard: int) -> None:
         self._stream.close()
         self._recent.clear()
-        self._stream, self._next, self._failure = self._records_from(shard), self._starts[shard], ""
+        self._stream, self._next = self._records_from(shard), self._starts[shard]
 
     def _records_from(self, shard: int) -> Generator[bytes, None, None]:
         for file, length in zip(self.files[shard:], self._lengths[shard:], strict=True):
@@ -119,7 +113,7 @@ class Shards:
                     raise ValueError(f"it has {count} records, but dataset_info.json says {length}")
             except (ValueError, RuntimeError) as error:
                 self._failure = f"{file} is damaged ({error}). Copy it or prepare it again."
-                raise ShardError(self._failure) from error
+                raise UnreadableError(self._failure) from error
             except OSError as error:
                 self._failure = f"Cannot read {file}: {error}"
-                raise ShardError(self._failure) from error
+                raise UnreadableError(self._failure) from error

@@ -62,7 +62,7 @@ class Correspondence(Task[PairSplit]):
         return dataclasses.replace(super().replace_augmentation(augmentation, transform), crop=0)
 
     def _reader(self) -> Reader[PairSplit]:
-        return with_tfds(Reader(find_layout, PairSplit, PairArrays), self.data_options)
+        return with_tfds(Reader(find_layout, PairSplit, PairArrays), self.data_options.cache_dir)
 
     def _learn(self, splits: Splits[PairSplit]) -> DataRecord:
         splits.open_for_training()

@@ -22,7 +22,6 @@ from freqjax.data.instance.split import Example, InstanceSplit
 from freqjax.data.record import DataRecord
 from freqjax.data.sources import Reader
 from freqjax.data.splits import Splits
-from freqjax.data.tfds.instance import with_tfds
 from freqjax.errors import InputError
 from freqjax.models import MaskRCNN, Truth
 from freqjax.models.anchors import padded_size
@@ -60,14 +59,24 @@ class Instance(Task[InstanceSplit]):
 
     def _reader(self) -> Reader[InstanceSplit]:
         options = self.data_options
-        reader = Reader(
-            find_layout,
-            functools.partial(InstanceSplit, mask_size=options.mask_size, crowds=options.crowds),
+        return Reader(
+            functools.partial(
+                find_layout,
+                cache_dir=options.cache_dir,
+                class_names=options.class_names,
+                globs=(options.image_glob, options.mask_glob),
+            ),
+            functools.partial(
+                InstanceSplit,
+                mask_size=options.mask_size,
+                crowds=options.crowds,
+                mask_values=options.mask_values,
+                max_bad_files=options.max_bad_files,
+            ),
             functools.partial(
                 InstanceArrays, class_names=options.class_names, mask_size=options.mask_size
             ),
         )
-        return with_tfds(reader, options)
 
     def _learn(self, splits: Splits[InstanceSplit]) -> DataRecord:
         splits.open_for_training()

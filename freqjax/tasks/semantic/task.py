@@ -22,7 +22,6 @@ from freqjax.data.semantic.layout import find_layout
 from freqjax.data.semantic.split import VOID, Example, SemanticSplit
 from freqjax.data.sources import Reader
 from freqjax.data.splits import Splits
-from freqjax.data.tfds.semantic import with_tfds
 from freqjax.errors import InputError
 from freqjax.metrics import Confusion, boundary_confusion
 from freqjax.models import Segmenter
@@ -72,16 +71,18 @@ class Semantic(Task[SemanticSplit]):
             raise InputError(
                 "Mask files hold no negative values, so data.ignore_label cannot be one."
             )
-        reader = Reader(
-            find_layout,
+        keys, globs = (options.image_key, options.mask_key), (options.image_glob, options.mask_glob)
+        return Reader(
+            functools.partial(find_layout, cache_dir=options.cache_dir, keys=keys, globs=globs),
             functools.partial(
                 SemanticSplit,
                 ignore_label=options.ignore_label,
                 reduce_zero_label=options.reduce_zero_label,
+                mask_values=options.mask_values,
+                max_bad_files=options.max_bad_files,
             ),
             functools.partial(SemanticArrays, ignore_label=options.ignore_label),
         )
-        return with_tfds(reader, options)
 
     def _learn(self, splits: Splits[SemanticSplit]) -> DataRecord:
         options = self.data_options
