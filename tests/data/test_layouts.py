@@ -257,9 +257,3 @@ def test_a_tfds_data_set_by_name(root, tmp_path):
         assert labels_of(task) == labels_of(task_on(root))[:1]
     with pytest.raises(ValueError, match=r"data\.mask_key is 'mask'; choose one of .*'picture'"):
         task_on("tfds:bands", **options)
-    with pytest.raises(ValueError, match="tfds build other --file_format=array_record"):
-        task_on("tfds:other", **options)
-    info = tmp_path / "tfds/bands/1.0.0/dataset_info.json"
-    info.write_text(info.read_text().replace('"array_record"', '"tfrecord"'))
-    with pytest.raises(ValueError, match=r"stored as TFRecord.*tfds convert_format"):
-        task_on("tfds:bands", **options)

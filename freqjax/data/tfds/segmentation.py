@@ -99,7 +99,8 @@ def _labels(dataset: Dataset, task: str, keys: tuple[str, str], names: Sequence[
     shape = dataset.features[mask_key].shape if dataset.has(mask_key) else ()
     is_named = mask_key != DEFAULT_KEYS[1]
     known = None if shape or is_named else catalogue.known_labels(dataset)
-    labels = known or (Labels() if is_named else _own_objects(dataset, task, names))
+    skips_objects = is_named or (task == "semantic" and len(shape) > 1)
+    labels = known or (Labels() if skips_objects else _own_objects(dataset, names))
     # A user's data set may have the name of one in the catalogue, where RGB is never a class mask.
     if known or not (labels.objects or (len(shape) > 1 and shape[2:] != (3,))):
         refuse_unlabelled(dataset.title, task)
@@ -126,7 +127,7 @@ def _labels(dataset: Dataset, task: str, keys: tuple[str, str], names: Sequence[
     )
 
 
-def _own_objects(dataset: Dataset, task: str, given_names: Sequence[str]) -> Labels:
+def _own_objects(dataset: Dataset, given_names: Sequence[str]) -> Labels:
     """Empty labels if no features hold a mask [H, W] and a class for each object."""
     for mask_key, class_key in _OBJECT_KEYS:
         if not dataset.has(mask_key, class_key):
@@ -135,8 +136,6 @@ def _own_objects(dataset: Dataset, task: str, given_names: Sequence[str]) -> Lab
         if len(masks.shape) < 3 or len(classes.shape) != 1 or not classes.is_whole:
             continue
         if not (names := classes.class_names or given_names):
-            if task == "semantic":
-                break
             raise InputError(f"{class_key} in {dataset.folder} has no names. Set data.class_names.")
         read = functools.partial(_stored_objects, mask_key, class_key, dataset.has(_CROWD))
         return Labels(objects=read, categories=distinct_names(dict(enumerate(names))))

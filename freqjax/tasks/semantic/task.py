@@ -73,7 +73,13 @@ class Semantic(Task[SemanticSplit]):
             )
         keys, globs = (options.image_key, options.mask_key), (options.image_glob, options.mask_glob)
         return Reader(
-            functools.partial(find_layout, cache_dir=options.cache_dir, keys=keys, globs=globs),
+            functools.partial(
+                find_layout,
+                cache_dir=options.cache_dir,
+                keys=keys,
+                class_names=options.class_names,
+                globs=globs,
+            ),
             functools.partial(
                 SemanticSplit,
                 ignore_label=options.ignore_label,
