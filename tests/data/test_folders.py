@@ -5,9 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
-from freqjax.data.formats.classes import read_classes
 from PIL import Image
 
+from freqjax.data.formats.classes import read_classes
 from freqjax.data.images import load_image
 from freqjax.data.semantic.layout import find_layout
 from freqjax.data.semantic.split import VOID, SemanticSplit

@@ -38,7 +38,7 @@ def find_layout(root: Path) -> Layout[Path]:
 
     is_published = bool(spair or hints)
     only = files[0] if len(files) == 1 and not is_published else None
-    name = "SPair-71k" if spair else _CSV
+    name = "SPair-71k" if spair else _CSV if files else ""
     return Layout(root, _by_name(files), needs, only, not is_published, name)
 
 

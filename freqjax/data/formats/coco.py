@@ -244,6 +244,6 @@ def _class_names(categories: dict[Id, Entry], used: Collection[Id]) -> dict[Id, 
         is_root = entry.get("supercategory") == "none" and entry["name"] in parents
         return is_root or entry["name"] == "_background_"
 
-    kept = [entry for key, entry in categories.items() if key in used or not is_placeholder(entry)]
-    kept.sort(key=lambda entry: (isinstance(entry["id"], str), entry["id"]))
+    keys = sorted(categories, key=lambda key: (isinstance(key, str), key))
+    kept = [categories[key] for key in keys if key in used or not is_placeholder(categories[key])]
     return distinct_names({entry["id"]: entry["name"] for entry in kept})

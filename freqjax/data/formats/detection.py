@@ -1,5 +1,6 @@
 """Tells which format a folder has."""
 
+import dataclasses
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -24,6 +25,7 @@ from freqjax.errors import InputError
 
 Finder = Callable[[Path], Layout[Source] | None]  # Gives None for data in another format.
 
+_DATA_SUFFIXES = {*walk.SUFFIXES, ".csv", ".json", ".txt", ".yaml", ".yml"}
 _log = logging.getLogger(__name__)
 
 
@@ -54,9 +56,18 @@ def find_format(root: Path, finders: Sequence[Finder], globs: tuple[str, str]) -
 def _first_fit(root: Path, finders: Sequence[Finder]) -> Layout[Source] | None:
     if root.is_file():
         return coco.find(root) or yolo.find(root)
-    if layout := next(filter(None, (find(root) for find in finders)), None):
-        return layout
     # An archive often unpacks into one folder of its own.
     inner = [path for path in walk.subfolders(root) if path.name != "__MACOSX"]
     is_wrapper = len(inner) == 1 and not role(inner[0].name) and not inner[0].is_symlink()
-    return _first_fit(inner[0], finders) if is_wrapper else None
+    within = [lambda _: _within(inner[0], finders)] if is_wrapper else []
+    has_data = any(path.suffix.lower() in _DATA_SUFFIXES for path in root.glob("[!.]*"))
+    ordered = [*finders, *within] if has_data else [*within, *finders]
+    return next(filter(None, (find(root) for find in ordered)), None)
+
+
+def _within(folder: Path, finders: Sequence[Finder]) -> Layout[Source] | None:
+    """Data that is not divided is also a split that has the folder's name."""
+    layout = _first_fit(folder, finders)
+    if layout is None or layout.only is None:
+        return layout
+    return dataclasses.replace(layout, splits=[*layout.splits, (folder.name, layout.only)])

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from freqjax.data import walk
-from freqjax.data.formats import pairing
+from freqjax.data.formats import pairing, unknown
 from freqjax.data.formats.classes import read_ade_classes, read_classes
 from freqjax.data.formats.records import Contents, Source
 from freqjax.data.layout import NAMING_SPLITS, Layout, role
@@ -102,4 +102,10 @@ def _scan(root: Path, images: Path) -> Contents:
     if not fields and (root / "objectInfo150.txt").is_file():
         fields = read_ade_classes(root / "objectInfo150.txt")
     meaning = _MASK_VALUES.get(found[0].relative_to(root).parts[0].lower(), "")
-    return pairing.pair(files, masks, problems, f"to {found[0]}", mask_values=meaning, **fields)
+    contents = pairing.pair(files, masks, problems, f"to {found[0]}", mask_values=meaning, **fields)
+    if files and masks and not contents.records:
+        raise InputError(
+            f"No mask is named after an image: there are images such as {files[0][1]}, and masks "
+            f"such as {masks[0][1]}. {unknown.suggest_globs(root) or unknown.GLOBS}"
+        )
+    return contents

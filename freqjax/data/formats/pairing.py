@@ -4,7 +4,7 @@ import collections
 import functools
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from freqjax.data.layout import NAMING_SPLITS, Layout, role, role_in_path
 
 MASK_ENDINGS = "masks?|labels?|gt|seg|segmentation"
 
-Named = Iterable[tuple[str, Path]]  # Files, each with the name by which it is paired.
+Named = Sequence[tuple[str, Path]]  # Files, each with the name by which it is paired.
 
 _MASK_ENDING = re.compile(rf"[_.-]({MASK_ENDINGS}|l)$", re.IGNORECASE)
 

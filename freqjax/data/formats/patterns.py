@@ -1,5 +1,6 @@
 """Any other layout: two glob patterns say where the images and the masks are."""
 
+import collections
 import glob
 import re
 from pathlib import Path
@@ -14,7 +15,8 @@ from freqjax.errors import InputError
 NAME = "images and masks by glob patterns"
 
 _KEYS = ("data.image_glob", "data.mask_glob")
-_TOKEN = re.compile(r"\*\*/|(?:[*?]|\[!?.[^]]*\])+|.")  # A run of wildcards is one token.
+# A run of wildcards is one token. One character in brackets stands for itself.
+_TOKEN = re.compile(r"(\*\*/)|((?:[*?]|\[.[^]]+\])+)|\[(.)\]|(.)")
 _SUFFIX = re.compile(r"\.[^./]*$")
 
 
@@ -31,16 +33,21 @@ def find(root: Path, image_glob: str, mask_glob: str) -> Layout[Source]:
         raise InputError(f"{' and '.join(_KEYS)} match the same files; make them differ.")
     # Wildcards that only the images have stand for folders, which the masks do not repeat.
     count = len(next(iter(masks.values())))
-
-    def named(matches: dict[Path, tuple[str, ...]], files: list[Path]) -> pairing.Named:
-        return [("/".join(matches[x][-count:]), x) for x in files if x in matches]
+    names = {file: "/".join(parts[-count:]) for file, parts in (images | masks).items()}
+    # A mask is in the split of its image, whatever its own folder is called.
+    image_of = {names[file]: file for file in images}
+    masks_at = collections.defaultdict(list)
+    for mask in masks:
+        image = image_of.get(names[mask]) or image_of.get(names[mask].rpartition("/")[0])
+        masks_at[image or mask].append(mask)
 
     def scan(files: list[Path]) -> Contents:
+        own_images = [(names[file], file) for file in files if file in images]
+        own_masks = [(names[mask], mask) for file in files for mask in masks_at.get(file, ())]
         where = f"that matches {mask_glob}"
-        classes = read_classes(root)
-        return pairing.pair(named(images, files), named(masks, files), [], where, **classes)
+        return pairing.pair(own_images, own_masks, [], where, **read_classes(root))
 
-    return pairing.divide(root, [*images, *masks], scan, NAME)
+    return pairing.divide(root, dict.fromkeys([*images, *masks_at]), scan, NAME)
 
 
 def _matches(root: Path, key: str, pattern: str) -> dict[Path, tuple[str, ...]]:
@@ -51,8 +58,7 @@ def _matches(root: Path, key: str, pattern: str) -> dict[Path, tuple[str, ...]]:
     relative = relative.relative_to(root) if relative.is_relative_to(root) else relative
     if relative.is_absolute() or ".." in relative.parts:
         raise InputError(f"{key}={pattern} leaves {root}. Set data.path to a folder above it.")
-    tokens = _TOKEN.findall(_SUFFIX.sub("", str(relative)))
-    regex = re.compile("".join(map(_as_regex, tokens)))
+    regex = re.compile(_TOKEN.sub(_as_regex, _SUFFIX.sub("", str(relative))))
     if not regex.groups:
         raise InputError(f"{key}={pattern} needs a * for the name, as in images/*.jpg.")
     suffixes = {*walk.SUFFIXES, walk.ARRAY_SUFFIX}
@@ -69,9 +75,6 @@ def _matches(root: Path, key: str, pattern: str) -> dict[Path, tuple[str, ...]]:
     return found
 
 
-def _as_regex(token: str) -> str:
-    if token == "**/":
-        return "(.*/|)"
-    if token in ("*", "?") or len(token) > 1:
-        return "([^/]*)"
-    return re.escape(token)
+def _as_regex(token: re.Match[str]) -> str:
+    folders, wildcards, bracketed, plain = token.groups()
+    return "(.*/|)" if folders else "([^/]*)" if wildcards else re.escape(bracketed or plain)

@@ -2,14 +2,17 @@
 
 import collections
 import contextlib
+import glob
 import itertools
 import os
+import re
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
 from freqjax.data import walk
 from freqjax.data.formats.records import Source
-from freqjax.data.layout import Layout
+from freqjax.data.layout import Layout, role_in_path
 from freqjax.errors import InputError
 
 _SHOWN = 8  # Folders that are described, or tried.
@@ -24,7 +27,8 @@ _BY_SUFFIX = {
     (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"): "whatever its archive holds. Unpack that first",
 }
 _PLAIN = "images/NAME.jpg with masks/NAME.png"
-_GLOBS = "For images and masks in any other layout, set data.image_glob and data.mask_glob."
+_SPLIT = re.compile("(?<![a-z])(?:train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?)", re.IGNORECASE)
+GLOBS = "For images and masks in any other layout, set data.image_glob and data.mask_glob."
 
 Listing = dict[Path, list[str]]  # The names of the files in each folder.
 
@@ -38,7 +42,10 @@ def explain(root: Path, find: Callable[[Path], Layout[Source] | None]) -> str:
         return f"The data folder {root} holds no files; check data.path or --data."
     seen = [f"  {x.relative_to(root)}/: {_count(names)}" for x, names in listing.items()]
     seen[_SHOWN:] = ["  and more folders"] * (len(seen) > _SHOWN)
-    nearest = _in_subfolder(root, find) or _by_globs(root, listing) or _by_suffix(listing)
+    nearest = _in_subfolder(root, find)
+    if not nearest:
+        globs = suggest_globs(root)
+        nearest = f"{_PLAIN}. {globs}" if globs else _by_suffix(listing)
     title = f"{root} is in no format that freqjax reads. It holds:"
     return "\n".join([title, *seen, f"The nearest layout is {nearest}"])
 
@@ -57,25 +64,35 @@ def _in_subfolder(root: Path, find: Callable[[Path], Layout[Source] | None]) -> 
     return ""
 
 
-def _by_globs(root: Path, listing: Listing) -> str:
-    """Suggests patterns for two folders whose images pair up by name."""
+def suggest_globs(root: Path) -> str:
+    """Advice on the patterns for two folders whose images pair up by name; "" if none do."""
     images = {
         folder.relative_to(root): own
-        for folder, names in listing.items()
+        for folder, names in walk.first_folders(root)
         if (own := [name for name in names if Path(name).suffix.lower() in walk.SUFFIXES])
     }
     patterns = {folder: _pattern(names) for folder, names in itertools.islice(images.items(), 40)}
     for pair in itertools.combinations(patterns, 2):
         first, second = (patterns[folder][1] for folder in pair)
-        if 2 * len(first & second) > max(len(first), len(second)):
+        roles = {role_in_path(str(folder)) for folder in pair} - {""}
+        if len(roles) < 2 and 2 * len(first & second) > max(len(first), len(second)):
             # Masks compress better than photographs.
             masks, photos = sorted(pair, key=lambda x: _bytes_for_a_mask(root / x / images[x][0]))
-            return (
-                f"{_PLAIN}. If {photos}/ has the images and {masks}/ their masks, add "
-                f"--config.data.image_glob='{photos / patterns[photos][0]}' "
-                f"--config.data.mask_glob='{masks / patterns[masks][0]}'"
+            flags = _flags(
+                {
+                    key: str(Path(glob.escape(str(folder)), patterns[folder][0]))
+                    for key, folder in (("image_glob", photos), ("mask_glob", masks))
+                }
             )
+            return f"If {photos}/ has the images and {masks}/ their masks, add {flags}"
     return ""
+
+
+def _flags(globs: dict[str, str]) -> str:
+    """Where both patterns name a split, a wildcard takes its place and finds the other splits."""
+    if all(len(_SPLIT.findall(os.path.dirname(pattern))) == 1 for pattern in globs.values()):
+        globs = {key: _SPLIT.sub("*", pattern, count=1) for key, pattern in globs.items()}
+    return " ".join(f"--config.data.{key}={shlex.quote(x)}" for key, x in globs.items())
 
 
 def _bytes_for_a_mask(file: Path) -> tuple[bool, int]:
@@ -87,7 +104,8 @@ def _pattern(names: list[str]) -> tuple[str, set[str]]:
     start = _shared_start(names).rstrip("0123456789") if len(names) > 1 else ""
     end = _shared_start([name[len(start) :][::-1] for name in names])[::-1]
     end = end.lstrip("0123456789") if len(names) > 1 else Path(names[0]).suffix
-    return f"{start}*{end}", {name.removeprefix(start).removesuffix(end) for name in names}
+    pattern = f"{glob.escape(start)}*{glob.escape(end)}"
+    return pattern, {name.removeprefix(start).removesuffix(end) for name in names}
 
 
 def _shared_start(names: list[str]) -> str:
@@ -98,5 +116,5 @@ def _by_suffix(listing: Listing) -> str:
     counts = collections.Counter(Path(x).suffix.lower() for own in listing.values() for x in own)
     suffixes = max(_BY_SUFFIX, key=lambda group: sum(counts[suffix] for suffix in group))
     if any(counts[suffix] for suffix in suffixes):
-        return f"{_BY_SUFFIX[suffixes]}. {_GLOBS}"
-    return f"{_PLAIN}, but no masks were found. {_GLOBS}"
+        return f"{_BY_SUFFIX[suffixes]}. {GLOBS}"
+    return f"{_PLAIN}, but no masks were found. {GLOBS}"

@@ -16,7 +16,7 @@ def find_layout(
     keys: tuple[str, str] = ("image", "mask"),
     globs: tuple[str, str] = ("", ""),
 ) -> Layout[Source]:
-    """`root` is a folder, "generated:shapes" or "tfds:NAME". `globs` are for the first, the rest for the last."""
+    """`root` is a folder, "generated:shapes" or "tfds:NAME"."""
     if str(root) == shapes.PATH:
         splits = [
             (name, Source(f"the {name} split of {root}", functools.partial(shapes.scan, name)))
