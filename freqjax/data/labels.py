@@ -24,7 +24,7 @@ def class_values(mask: Raster, colours: Colours, default: Colours = ()) -> tuple
     """
     if colours and not _holds_indices(mask, colours):
         return labels_by_colour(mask, colours), True
-    if default and has_colours(mask):
+    if default and (has_colours(mask) or _is_vocs_grey(mask)):
         return labels_by_colour(mask, default), True
     return labels_of(mask), False
 
@@ -84,7 +84,8 @@ def labels_by_colour(mask: Raster, listed: Colours) -> np.ndarray:
     if strays:
         raise InputError(
             f"has {strays} pixels of unlisted colours, such as {example}; "
-            "add them to the colour table, or save the mask without antialiasing"
+            "list each class's colour in a table such as colours.csv, or save the mask without "
+            "antialiasing"
         )
     return labels if alpha is None else _trim_by_alpha(labels, alpha)
 
@@ -121,6 +122,12 @@ def whole_numbers(values: np.ndarray) -> np.ndarray:
     if values.shape[2] > 1 and not (values % np.uint16(257)).any():  # 8 bits, widened.
         return (values // np.uint16(257)).astype(np.uint8)
     return values
+
+
+def _is_vocs_grey(mask: Raster) -> bool:
+    """Whether a mask is RGB with only black and (128, 128, 128), the colour of VOC's class 7."""
+    values = mask.values
+    return values.shape[2] == 3 and values.max() == 128 and not (values % 128).any()
 
 
 def _holds_indices(mask: Raster, colours: Colours) -> bool:

@@ -19,7 +19,8 @@ def test_every_format_gives_the_same_labels(tmp_path, name, task_name):
     keys = {"val_split": "val"} | export.keys_for(task_name)
     task = open_task(tmp_path, task_name, **keys)
     assert describe(task).startswith(f"Format: {export.format}\ntrain: 2 examples")
-    assert task.class_names == ("background",) * (task_name == "semantic") + export.classes
+    names = tuple(name.strip("_") for name in task.class_names)  # labelme has _background_.
+    assert names == ("background",) * (task_name == "semantic") + export.classes
     for split, data in (("train", task.data("train")), ("val", task.data(keys["val_split"]))):
         for n, scene in zip(range(len(data)), written.scenes(split), strict=True):
             if not data.names[n].endswith(".jpg"):

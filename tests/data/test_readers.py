@@ -52,6 +52,7 @@ def coco_file(*names):
         ("result.json", "images\\7/a.png", "images/a.png"),
         ("result.json", "/data/local-files/?d=set/a%20b.png", "images/a b.png"),
         ("annotations/instances_default.json", "C:\\old\\A.PNG", "images/default/a.png"),
+        ("result.json", "s3://bucket/a.png?version=2", "images/a.png"),
         ("labels.json", "a.png", "data/a.png"),
         ("annotations/train.json", "/gone/two/a.png", "photos/two/a.png"),
     ],
@@ -159,7 +160,7 @@ def test_labelmes_groups_masks_ignored_regions_and_embedded_images(tmp_path):
         shape("__ignore__", "rectangle", (0, 8), (24, 16)),
     ]
     image = base64.b64encode(encoded(PHOTO, "PNG")).decode()
-    write(tmp_path, {"a.json": {"shapes": shapes, "imagePath": "gone.png", "imageData": image}})
+    write(tmp_path, {"a.json": {"shapes": shapes, "imagePath": "a.json", "imageData": image}})
     assert objects_in(open_task(tmp_path, "instance")) == [[("a", 22), ("b", 4)]]
     expected = np.zeros((16, 24), int)
     expected[:4, :4], expected[1:3, 8:11], expected[:2, 12:14], expected[8:] = 1, 1, 2, -1
@@ -200,17 +201,15 @@ def test_a_jpeg_mask_must_be_black_and_white(quality):
 def test_geotiffs_are_read_without_a_word(tmp_path, capfd):
     geo_tags = [(33550, "d", 3, (10, 10, 0)), (34735, "H", 4, (1, 1, 0, 0)), (42113, "s", 0, "-1")]
     bands = np.random.default_rng(0).integers(1, 9000, (16, 24, 6), np.int16)
-    for name, values in (
-        ("images", bands),
-        ("masks", np.int16(MASK) - np.eye(16, 24, 8, "i2") * 2),
-    ):
+    labels = np.where(np.eye(16, 24), -1, np.int16(MASK))
+    for name, values in (("images", bands), ("masks", labels)):
         (tmp_path / name).mkdir()
         options = {"photometric": "minisblack", "planarconfig": "contig", "compression": "lzw"}
         tifffile.imwrite(tmp_path / name / "a.tif", values, extratags=geo_tags, **options)
         write(tmp_path / name, {"a.tif.aux.xml": "<PAMDataset/>", "a.tfw": "10"})
     example = open_task(tmp_path, "semantic").data("train")[0]
     np.testing.assert_array_equal(example.image, bands)
-    np.testing.assert_array_equal(example.labels, np.where(np.eye(16, 24, 8), -1, np.int16(MASK)))
+    np.testing.assert_array_equal(example.labels, labels)
     assert capfd.readouterr() == ("", "")
 
 
@@ -220,15 +219,15 @@ def test_geotiffs_are_read_without_a_word(tmp_path, capfd):
         ("{split}/{n}.jpg", "{split}annot/{n}.png"),
         ("{split}_images/img_{n}.jpg", "{split}_gt/seg_{n}.png"),
         ("images/{split}/{n}_training.jpg", "masks/{split}/{n}_manual1.png"),
+        ("{split}/photo{n}.png", "{split}/truth{n}.png"),
         ("it's [new]/{split}/{n}.jpg", "truth [old]/{split}/{n}.png"),
     ],
 )
 def test_the_suggested_patterns_read_an_unknown_layout(tmp_path, image, mask):
     numbers = {"train": (21, 32), "val": (43, 54)}
-    for split, n in ((split, n) for split in numbers for n in numbers[split]):
-        write(
-            tmp_path, {image.format(split=split, n=n): PHOTO, mask.format(split=split, n=n): MASK}
-        )
+    for split, own in numbers.items():
+        for name, pixels in ((image, PHOTO), (mask, MASK)):
+            write(tmp_path, {name.format(split=split, n=n): pixels for n in own})
     with pytest.raises(ValueError, match="their masks, add ") as error:
         scan(tmp_path)
     globs = tuple(x.partition("=")[2] for x in shlex.split(str(error.value).partition(" add ")[2]))
@@ -237,6 +236,53 @@ def test_the_suggested_patterns_read_an_unknown_layout(tmp_path, image, mask):
             (tmp_path / image.format(split=split, n=n), tmp_path / mask.format(split=split, n=n))
             for n in own
         ]
+
+
+@pytest.mark.parametrize("name", ["pets", "mmsegmentation", "yolo"])
+def test_data_is_found_in_the_one_folder_that_an_archive_unpacks_into(tmp_path, name):
+    written = EXPORTS[name].written(tmp_path / "export", train=1)
+    write(tmp_path, {"export.zip": "", "__MACOSX/._export": ""})
+    assert open_task(tmp_path, "semantic").class_names == ("background", *written.classes)
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [("1_sat.jpg", "1_mask.png"), ("1_img.png", "1_masks.png"), ("a/1.jpg", "a/1.png")],
+)
+def test_masks_beside_their_images(tmp_path, image, mask):
+    (record,) = scan(write(tmp_path, {image: PHOTO, mask: MASK})).records
+    assert (record.image, record.mask) == (tmp_path / image, tmp_path / mask)
+
+
+@pytest.mark.parametrize("mask", ["a_1/{}.png", "a_1_{}.png", "a_1_mask_{}.png"])
+def test_a_mask_for_each_object(tmp_path, mask, caplog):
+    write(tmp_path / "masks", {mask.format(0): MASK, mask.format(1): MASK[:, ::-1] * 255})
+    write(tmp_path, {"images/a_1.jpg": PHOTO})
+    assert objects_in(open_task(tmp_path, "instance")) == [[("object", 64), ("object", 64)]]
+    assert labels_in(open_task(tmp_path, "semantic")) == [(MASK | MASK[:, ::-1]).tolist()]
+    assert "objects of one class" in caplog.text
+
+
+def test_a_mask_of_classes_is_not_taken_for_one_object(tmp_path):
+    write(tmp_path, {"images/a.jpg": PHOTO, "masks/a_1.png": MASK + 2 * MASK[:, ::-1]})
+    with pytest.raises(ValueError, match=r"a_1\.png holds several values"):
+        open_task(tmp_path, "semantic")
+
+
+def test_vocs_grey_is_a_colour_too(tmp_path):
+    car = np.dstack([MASK * 128] * 3)
+    write(tmp_path / "VOC2012", {"JPEGImages/a.jpg": PHOTO, "SegmentationClass/a.png": car})
+    assert labels_in(open_task(tmp_path, "semantic")) == [(MASK * 7).tolist()]
+
+
+def test_labelmes_files_may_have_been_moved_apart_from_their_images(tmp_path):
+    content = {"shapes": [], "imagePath": "a.png"}
+    write(tmp_path, {"images/a.png": PHOTO, "labels/a.json": content})
+    assert [record.image for record in scan(tmp_path).records] == [tmp_path / "images/a.png"]
+    write(tmp_path, {"images/a.json": content})
+    assert scan(tmp_path).problems == [
+        f"{tmp_path}/labels/a.json has no image; put a.png beside it"
+    ]
 
 
 def test_a_further_wildcard_gives_each_object_a_mask(tmp_path):
@@ -251,7 +297,7 @@ def test_a_further_wildcard_gives_each_object_a_mask(tmp_path):
         ({"a.png": PHOTO, "a.xml": "<a/>"}, r"1 \.png, 1 \.xml, such as a\.png\n.* is PASCAL VOC"),
         ({"a.png": PHOTO, "via.json": "{}"}, "nearest layout is COCO JSON"),
         ({"images/a.png": PHOTO, "labels/a.txt": "0"}, r"nearest layout is YOLO.*data\.yaml"),
-        ({"train/a.png": PHOTO}, r"train/: 1 \.png(?s:.*)no masks were found"),
+        ({"train/a.png": PHOTO}, r"train/: 1 \.png(?s:.*)no files pair up"),
         ({"data.zip": ""}, "Unpack that first"),
         (
             {"v1/train/images/a.png": PHOTO, "v1/train/masks/a.png": MASK, "v2/notes.md": ""},

@@ -15,6 +15,7 @@ ROBOFLOW = "Roboflow's semantic masks"
 
 _CLASSES = "_classes.csv"
 _ENDING = re.compile(rf"[_.-]({pairing.MASK_ENDINGS})$", re.IGNORECASE)
+_IMAGE_ENDING = re.compile(r"[_.-](image|img|sat)$", re.IGNORECASE)  # Cellpose's, DeepGlobe's.
 
 
 def find(root: Path) -> Layout[Source] | None:
@@ -38,6 +39,7 @@ def _is_mask(file: Path, by_ending: bool) -> bool:
 def _has_pair(files: list[Path], by_ending: bool) -> bool:
     files = [file for file in files if file.suffix.lower() in walk.SUFFIXES]
     images = {file.stem for file in files if not _is_mask(file, by_ending)}
+    images |= {_IMAGE_ENDING.sub("", stem) for stem in images}
     return any(_ENDING.sub("", x.stem) in images for x in files if _is_mask(x, by_ending))
 
 
@@ -46,6 +48,8 @@ def _scan(root: Path, by_ending: bool, unreadable: list[str], files: list[Path])
         [(pairing.name_in(root, x), x) for x in files if _is_mask(x, by_ending) == wanted]
         for wanted in (False, True)
     )
+    owners = {_ENDING.sub("", name) for name, _ in masks}
+    images = [(name if name in owners else _IMAGE_ENDING.sub("", name), x) for name, x in images]
     if (table := files[0].with_name(_CLASSES)).is_file():
         fields = read_roboflow_classes(table) | {"mask_values": "classes"}
     else:

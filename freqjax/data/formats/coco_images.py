@@ -77,7 +77,8 @@ def _closest(name: str, index: dict[str, list[Path]]) -> list[Path]:
     """The files of this name that also share the most folders with it, counted from the end."""
     parts = _folded(name).split("/")
     if parts[-1] not in index:  # Label Studio writes URLs, such as /data/local-files/?d=a%20b.jpg.
-        parts = _folded(urllib.parse.unquote(name)).replace("?d=", "/").split("/")
+        path = name.replace("?d=", "/").partition("?")[0]
+        parts = _folded(urllib.parse.unquote(path)).split("/")
     shared = {file: _shared_ending(parts, file) for file in index.get(parts[-1], ())}
     most = max(shared.values(), default=0)
     return sorted(file for file, count in shared.items() if count == most)

@@ -26,6 +26,8 @@ def for_semantic(source: Source, mask_values: str) -> Contents:
     meaning = contents.mask_values if mask_values == "auto" else mask_values
     if contents.has_masks and meaning != "objects":
         return contents
+    if contents.mask_values == "objects" and mask_values == "auto":
+        _log.warning("The masks of %s are read as objects of one class", source)
     if contents.has_masks and not contents.categories:
         contents = _numbered(contents)
     names = ("background", *(x for x in contents.categories.values() if not is_background(x)))

@@ -55,6 +55,11 @@ def find(root: Path) -> Layout[Source] | None:
     files = sorted(walk.files_below(root))
     images = {x.with_suffix(""): x for x in files[::-1] if x.suffix.lower() in walk.SUFFIXES}
     files = [file for file in files if _is_json(file.name)]
+    # People often move the JSON files and the images into two folders.
+    spare = collections.defaultdict(list)
+    for name in images.keys() - {file.with_suffix("") for file in files}:
+        spare[name.name].append(images[name])
+    moved = {name: own[0] for name, own in spare.items() if len(own) == 1}
 
     @functools.cache
     def summaries() -> dict[Path, _Summary | str]:
@@ -62,7 +67,9 @@ def find(root: Path) -> Layout[Source] | None:
         found: dict[Path, _Summary | str] = {}
         for file in files:
             try:
-                found[file] = _summarise(file, images.get(file.with_suffix("")))
+                found[file] = _summarise(
+                    file, images.get(file.with_suffix("")), moved.get(file.stem)
+                )
             except InputError as error:
                 if file.with_suffix("") in images or _has_shapes(file):
                     found[file] = str(error)
@@ -118,18 +125,19 @@ def _load(path: Path) -> dict[str, Any]:
     return content
 
 
-def _summarise(path: Path, namesake: Path | None) -> _Summary:
+def _summarise(path: Path, namesake: Path | None, moved: Path | None) -> _Summary:
     """The image of the file's own name comes first, since renaming files leaves imagePath stale."""
     content = _load(path)
     written = path.parent / str(content.get("imagePath")).replace("\\", "/")
     written = Path(os.path.normpath(written))
     places = [written, path.with_name(written.name or path.name)]
-    image: File | None = next(filter(os.path.isfile, places), None)
+    # Some files name themselves as their image.
+    image: File | None = next((x for x in places if x != path and os.path.isfile(x)), None)
     if namesake and not (image and Path(image.name).stem == path.stem):
         image = namesake
     if not image and content.get("imageData"):
         image = Embedded(str(path), functools.partial(_embedded_image, path))
-    if not image:
+    if not (image := image or moved):
         raise InputError(f"{path} has no image; put {written.name} beside it")
     height, width = (content.get(key) for key in ("imageHeight", "imageWidth"))
     size = (height, width) if isinstance(height, int) and isinstance(width, int) else (0, 0)

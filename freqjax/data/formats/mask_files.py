@@ -13,6 +13,7 @@ from freqjax.data.geometry import Size
 from freqjax.data.instance.masks import Runs, encode_window
 from freqjax.data.numbering import BORDER, numbers_of
 from freqjax.data.raster import Raster
+from freqjax.data.softness import examine_greys
 from freqjax.errors import InputError
 
 Window = tuple[slice, ...]
@@ -67,11 +68,18 @@ def read_numbered(file: File, size: Size) -> list[Annotation]:
 
 
 def read_one_each(files: Sequence[File], size: Size) -> list[Annotation]:
-    """Each file is one object: the pixels above half of its highest value."""
+    """Each file is one object. Soft edges are cut at half of the highest value."""
     objects = []
     for file in files:
         with opened(file, size) as mask:
             numbers = numbers_of(mask, may_be_soft=True)
-            rle = Runs.of_array(numbers > numbers.max() // 2).rle()
+            top = numbers.max()
+            is_mixed = ((numbers > 0) & (numbers < top)).any()
+            if is_mixed and not (numbers.dtype == np.uint8 and examine_greys(numbers).soft):
+                raise InputError(
+                    "holds several values, but is named as the mask of one object; save it in "
+                    "black and white, or give it its image's name"
+                )
+            rle = Runs.of_array(numbers > top // 2).rle()
         objects.append({"id": file.name, "category_id": 1, "segmentation": rle})
     return objects

@@ -18,6 +18,7 @@ MASK_ENDINGS = "masks?|labels?|gt|seg|segmentation"
 Named = Sequence[tuple[str, Path]]  # Files, each with the name by which it is paired.
 
 _MASK_ENDING = re.compile(rf"[_.-]({MASK_ENDINGS}|l)$", re.IGNORECASE)
+_OBJECT_ENDING = re.compile(r"([_-]mask)?[_-]\d+$", re.IGNORECASE)
 
 
 def name_in(folder: Path, file: Path) -> str:
@@ -41,7 +42,7 @@ def by_name(files: Named, problems: list[str]) -> dict[str, Path]:
 
 
 def pair(images: Named, masks: Named, problems: list[str], where: str, **fields: Any) -> Contents:
-    """The image NAME has the mask NAME or NAME_mask, or the masks NAME/*, one for each object.
+    """The image NAME has the mask NAME or NAME_mask; or one for each object, as NAME/* or NAME_1.
 
     Args:
         images: The images.
@@ -58,8 +59,8 @@ def pair(images: Named, masks: Named, problems: list[str], where: str, **fields:
         if owner in image_files and (owner == name or owner not in mask_files):
             if single.setdefault(owner, mask) != mask:
                 problems.append(f"{single[owner]} and {mask} are masks of one image; remove one")
-        elif (owner := name.rpartition("/")[0]) in image_files:
-            several[owner].append(mask)
+        elif owners := image_files.keys() & {name.rpartition("/")[0], _OBJECT_ENDING.sub("", name)}:
+            several[max(owners)].append(mask)
         else:
             problems.append(f"{mask} has no image; add it or remove the mask")
     if len(several) > len(single):
@@ -67,11 +68,12 @@ def pair(images: Named, masks: Named, problems: list[str], where: str, **fields:
             name: Record(image_files[name], None, functools.partial(read_one_each, own), own)
             for name, own in several.items()
         }
-        fields = {"categories": one_category(fields.get("class_names", ()))}
+        categories = one_category(fields.get("class_names", ()))
+        fields = {"categories": categories, "mask_values": "objects"}
         odd = list(single.values())
     else:
         paired = {name: Record(image_files[name], mask) for name, mask in single.items()}
-        odd = [own[0].parent for own in several.values()]
+        odd = [own[0] for own in several.values()]
     problems += [f"{path} is not laid out as the other masks are; move it" for path in odd]
     problems += [
         f"{image} has no mask; add one {where} or remove the image"

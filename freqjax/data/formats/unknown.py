@@ -7,8 +7,9 @@ import itertools
 import os
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from freqjax.data import walk
 from freqjax.data.formats.records import Source
@@ -16,6 +17,7 @@ from freqjax.data.layout import Layout, role_in_path
 from freqjax.errors import InputError
 
 _SHOWN = 8  # Folders that are described, or tried.
+_COMPARED = 40  # Groups of images among which a pair is looked for.
 _BY_SUFFIX = {
     (".json",): "COCO JSON, which has lists called images, annotations and categories; or "
     "labelme, which has a file with a list called shapes beside each image. Its JSON is neither, "
@@ -31,6 +33,14 @@ _SPLIT = re.compile("(?<![a-z])(?:train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)
 GLOBS = "For images and masks in any other layout, set data.image_glob and data.mask_glob."
 
 Listing = dict[Path, list[str]]  # The names of the files in each folder.
+
+
+class _Group(NamedTuple):
+    """Images that match a glob `pattern`, whose wildcard stands for the `names`."""
+
+    example: Path
+    pattern: str
+    names: set[str]
 
 
 def explain(root: Path, find: Callable[[Path], Layout[Source] | None]) -> str:
@@ -65,27 +75,34 @@ def _in_subfolder(root: Path, find: Callable[[Path], Layout[Source] | None]) -> 
 
 
 def suggest_globs(root: Path) -> str:
-    """Advice on the patterns for two folders whose images pair up by name; "" if none do."""
-    images = {
-        folder.relative_to(root): own
-        for folder, names in walk.first_folders(root)
-        if (own := [name for name in names if Path(name).suffix.lower() in walk.SUFFIXES])
-    }
-    patterns = {folder: _pattern(names) for folder, names in itertools.islice(images.items(), 40)}
-    for pair in itertools.combinations(patterns, 2):
-        first, second = (patterns[folder][1] for folder in pair)
-        roles = {role_in_path(str(folder)) for folder in pair} - {""}
+    """Advice on the patterns for two groups of images that pair up by name; "" if none do."""
+    groups = list(itertools.islice(_groups(root), _COMPARED))
+    for pair in itertools.combinations(groups, 2):
+        first, second = (group.names for group in pair)
+        roles = {role_in_path(os.path.dirname(group.pattern)) for group in pair} - {""}
         if len(roles) < 2 and 2 * len(first & second) > max(len(first), len(second)):
-            # Masks compress better than photographs.
-            masks, photos = sorted(pair, key=lambda x: _bytes_for_a_mask(root / x / images[x][0]))
-            flags = _flags(
-                {
-                    key: str(Path(glob.escape(str(folder)), patterns[folder][0]))
-                    for key, folder in (("image_glob", photos), ("mask_glob", masks))
-                }
+            masks, photos = sorted(pair, key=lambda group: _unlike_a_mask(root / group.example))
+            return (
+                f"If files such as {photos.example} are the images and {masks.example} their "
+                f"masks, add {_flags({'image_glob': photos.pattern, 'mask_glob': masks.pattern})}"
             )
-            return f"If {photos}/ has the images and {masks}/ their masks, add {flags}"
     return ""
+
+
+def _groups(root: Path) -> Iterator[_Group]:
+    """Each folder's images; or its two kinds, if their names differ by kind and by number only."""
+    for folder, files in walk.first_folders(root):
+        names = [name for name in files if Path(name).suffix.lower() in walk.SUFFIXES]
+        if not names or folder.name.endswith("Visualization"):  # labelme's previews.
+            continue
+        kinds = collections.defaultdict(list)
+        for name in names:
+            kinds[re.sub(r"\d+", "0", name)].append(name)
+        place = folder.relative_to(root)
+        is_mixed = len(kinds) == 2 and min(map(len, kinds.values())) > 1
+        for own in kinds.values() if is_mixed else [names]:
+            pattern, parts = _pattern(own)
+            yield _Group(place / own[0], str(Path(glob.escape(str(place)), pattern)), parts)
 
 
 def _flags(globs: dict[str, str]) -> str:
@@ -95,7 +112,8 @@ def _flags(globs: dict[str, str]) -> str:
     return " ".join(f"--config.data.{key}={shlex.quote(x)}" for key, x in globs.items())
 
 
-def _bytes_for_a_mask(file: Path) -> tuple[bool, int]:
+def _unlike_a_mask(file: Path) -> tuple[bool, int]:
+    """Masks are seldom JPEGs, and compress better than photographs."""
     return file.suffix.lower() in (".jpg", ".jpeg"), file.stat().st_size if file.exists() else 0
 
 
@@ -117,4 +135,4 @@ def _by_suffix(listing: Listing) -> str:
     suffixes = max(_BY_SUFFIX, key=lambda group: sum(counts[suffix] for suffix in group))
     if any(counts[suffix] for suffix in suffixes):
         return f"{_BY_SUFFIX[suffixes]}. {GLOBS}"
-    return f"{_PLAIN}, but no masks were found. {GLOBS}"
+    return f"{_PLAIN}, but no files pair up like that. {GLOBS}"
