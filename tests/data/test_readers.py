@@ -17,6 +17,7 @@ from PIL import Image, ImageDraw
 from benchmarks.exports import EXPORTS, save
 from freqjax.data.decoding import decode_samples
 from freqjax.data.formats import conversion, json_stream
+from freqjax.data.formats.classes import read_classes
 from freqjax.data.instance.masks import Runs
 from freqjax.data.labels import labels_of
 from freqjax.data.semantic.layout import find_layout
@@ -155,7 +156,7 @@ def test_labelmes_groups_masks_ignored_regions_and_embedded_images(tmp_path):
     patch = base64.b64encode(encoded(np.full((2, 3), 255, np.uint8), "PNG")).decode()
     shapes = [
         shape("a", "rectangle", (4, 4), (0, 0), group_id=0),
-        shape("a", "mask", (8, 1), (10, 2), group_id=0, mask=patch),
+        shape("a\N{NO-BREAK SPACE}", "mask", (8, 1), (10, 2), group_id=0, mask=patch),
         shape("b", "rectangle", (12, 0), (14, 2)),
         shape("__ignore__", "rectangle", (0, 8), (24, 16)),
     ]
@@ -267,6 +268,18 @@ def test_a_mask_of_classes_is_not_taken_for_one_object(tmp_path):
     write(tmp_path, {"images/a.jpg": PHOTO, "masks/a_1.png": MASK + 2 * MASK[:, ::-1]})
     with pytest.raises(ValueError, match=r"a_1\.png holds several values"):
         open_task(tmp_path, "semantic")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,B,G,R,Class name\n0,0,0,0,sky\n1,3,2,1,tall tree",
+        'sep=;\nname;red;green;blue;\n"sky";0,0;0;0;\n;;;;\ntall tree;1;2.0;3;a note',
+    ],
+)
+def test_a_colour_tables_columns_go_by_its_header(tmp_path, text):
+    fields = read_classes(write(tmp_path, {"colours.csv": text}))
+    assert fields == {"class_names": ("sky", "tall tree"), "colours": ((0, 0, 0), (1, 2, 3))}
 
 
 def test_vocs_grey_is_a_colour_too(tmp_path):

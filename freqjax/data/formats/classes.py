@@ -1,12 +1,16 @@
 """Class lists and colour tables."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from freqjax.data.table import read_table
+from freqjax.data.formats.records import naming
+from freqjax.data.table import Table, read_table
 from freqjax.data.text import read_lines
 from freqjax.errors import InputError
+
+Colour = tuple[int, ...]
 
 _LISTS = ("classes.txt", "class_names.txt")
 _TABLES = ("colours.csv", "colors.csv", "class_dict.csv", "labelmap.txt")
@@ -14,6 +18,10 @@ _NO_OBJECT = {
     *("void", "ignore", "ignored", "unlabelled", "unlabeled", "unannotated", "unclassified"),
     *("unknown", "undefined", "none", "nodata", "background", "bg"),
 }
+_COLOUR_COLUMNS = (
+    ("name", "classname", "class", "label"),
+    *((band[0], band) for band in ("red", "green", "blue")),
+)
 _GAP = r'["\s,;:]+'
 _COLOUR = rf"(?:#([0-9a-fA-F]{{6}})|(\d+){_GAP}(\d+){_GAP}(\d+))"
 _ROW = re.compile(rf'"?(.+?){_GAP}{_COLOUR}["\s,;:]*')
@@ -50,12 +58,9 @@ def read_roboflow_classes(path: Path) -> dict[str, Any]:
     if table is None or not table.rows:
         raise InputError(f"{path} needs the header 'Pixel Value, Class' and a row for each class.")
     names: dict[int, str] = {}
-    for line, cells in table.rows:
-        row = dict(zip(table.header, cells, strict=False))
-        number = re.fullmatch(r"(\d{1,3})([.,]0+)?", row.get("pixelvalue", ""))
-        if not number or not row.get("class") or int(number[1]) in names:
-            raise InputError(f"{path}, line {line}, needs a pixel value of its own and a class.")
-        names[int(number[1])] = row["class"]
+    for name, (value,) in _rows(path, table, "class", "pixelvalue"):
+        if names.setdefault(value, name) != name:
+            raise InputError(f"{path} gives {names[value]} and {name} one value; change one.")
     listed = sorted(names)
     # A value that the file leaves out must not pass for the class at that position.
     values = dict.fromkeys(range(len(listed)), len(listed)) | {x: n for n, x in enumerate(listed)}
@@ -69,24 +74,48 @@ def _lines(path: Path) -> tuple[str, ...]:
 
 
 def _read_colours(path: Path) -> dict[str, Any]:
+    names: dict[Colour, str] = {}
+    table = read_table(path, lambda header: all(_colour_columns(header)))
+    rows = _rows(path, table, *_colour_columns(table.header)) if table else _colours_by_line(path)
+    for name, colour in rows:
+        if colour in names:
+            raise InputError(f"{path} gives {names[colour]} and {name} one colour; change one.")
+        names[colour] = name
+    if not names:
+        raise InputError(f"{path} lists no colour; add lines of name,r,g,b, or remove the file.")
+    return {"class_names": tuple(names.values()), "colours": tuple(names)}
+
+
+def _colour_columns(header: list[str]) -> list[str]:
+    """What a header calls the name, red, green and blue; "" for any that it lacks."""
+    return [next((word for word in words if word in header), "") for words in _COLOUR_COLUMNS]
+
+
+def _colours_by_line(path: Path) -> Iterator[tuple[str, Colour]]:
     """Each line has a name, then r, g and b or #rrggbb. A header and "#" comments are skipped."""
-    names: dict[tuple[int, ...], str] = {}
     for number, line in enumerate(_lines(path)):
         row = _LABELMAP_ROW.fullmatch(line[:500]) or _ROW.fullmatch(line[:500])
-        if (
-            line.startswith("#")
-            or not line.strip(",;")
-            or (number == 0 and not re.search(r"\d", line))
-        ):
+        is_header = number == 0 and not re.search(r"\d", line)
+        if line.startswith("#") or not line.strip(",;") or is_header:
             continue
         colour = row and (
             tuple(bytes.fromhex(row[2])) if row[2] else tuple(map(int, row.groups()[2:]))
         )
         if not row or not colour or max(colour) > 255:
             raise InputError(f"{path} has the line {line!r:.80}; write name,r,g,b with 0 to 255.")
-        if colour in names:
-            raise InputError(f"{path} gives {names[colour]} and {row[1]} one colour; change one.")
-        names[colour] = row[1]
-    if not names:
-        raise InputError(f"{path} lists no colour; add lines of name,r,g,b, or remove the file.")
-    return {"class_names": tuple(names.values()), "colours": tuple(names)}
+        yield row[1].strip('"'), colour
+
+
+def _rows(
+    path: Path, table: Table, name: str, *numbers: str
+) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Each row's text in the column `name`, and its values from 0 to 255 in the others."""
+    for line, cells in table.rows:
+        if cells[0].startswith("#"):
+            continue
+        row = dict(zip(table.header, cells, strict=False))
+        with naming(f"{path}, line {line},"):
+            values = [table.number(row.get(column, "")) for column in numbers]
+            if not row.get(name) or not all(value in range(256) for value in values):
+                raise InputError(f"needs a {name}, and {', '.join(numbers)} from 0 to 255.")
+        yield row[name], tuple(map(int, values))

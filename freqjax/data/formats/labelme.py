@@ -7,6 +7,7 @@ import itertools
 import json
 import logging
 import os
+import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,7 +101,11 @@ def _has_shapes(path: Path) -> bool:
 def _scan(root: Path, files: list[Path], summaries: dict[Path, _Summary | str]) -> Contents:
     found = {name for x in summaries.values() if isinstance(x, _Summary) for name in x.labels}
     listed = read_lines(root / "labels.txt") if (root / "labels.txt").is_file() else []
-    names = [name for name in dict.fromkeys([*listed, *sorted(found)]) if name not in _REGIONS]
+    names = [
+        name
+        for name in dict.fromkeys([*map(_plain, listed), *sorted(found)])
+        if name not in _REGIONS
+    ]
     ids = {name: key for key, name in enumerate(names, start=1)}
     records, problems = [], []
     for file in files:
@@ -112,6 +117,11 @@ def _scan(root: Path, files: list[Path], summaries: dict[Path, _Summary | str]) 
     return Contents(records, problems=problems, categories=dict[Id, str](enumerate(names, start=1)))
 
 
+def _plain(label: object) -> str:
+    """Labels are typed for each shape, so those that look alike must be one class."""
+    return " ".join(unicodedata.normalize("NFC", str(label)).split())
+
+
 def _load(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
@@ -119,7 +129,7 @@ def _load(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid UTF-8 JSON ({error}); save it again") from error
     shapes = content.get("shapes") if isinstance(content, dict) else None
     if not isinstance(shapes, list) or not all(
-        isinstance(x, dict) and "label" in x for x in shapes
+        isinstance(x, dict) and x.get("label") not in (None, "") for x in shapes
     ):
         raise InputError(f'{path} needs a list of "shapes", each with a "label"; save it again')
     return content
@@ -141,7 +151,7 @@ def _summarise(path: Path, namesake: Path | None, moved: Path | None) -> _Summar
         raise InputError(f"{path} has no image; put {written.name} beside it")
     height, width = (content.get(key) for key in ("imageHeight", "imageWidth"))
     size = (height, width) if isinstance(height, int) and isinstance(width, int) else (0, 0)
-    return _Summary(image, size, frozenset(str(shape["label"]) for shape in content["shapes"]))
+    return _Summary(image, size, frozenset(_plain(shape["label"]) for shape in content["shapes"]))
 
 
 def _embedded_image(path: Path) -> bytes:
@@ -156,7 +166,7 @@ def _read_objects(path: Path, ids: dict[str, int], size: Size) -> list[Annotatio
     groups = collections.defaultdict(list)
     for position, shape in enumerate(_load(path)["shapes"]):
         group = shape.get("group_id")
-        groups[str(shape["label"]), position if group is None else str(group)].append(shape)
+        groups[_plain(shape["label"]), position if group is None else str(group)].append(shape)
     objects = []
     for number, ((label, _), shapes) in enumerate(groups.items(), start=1):
         with naming(f"{path}: the shape {label!r}"):
