@@ -1,7 +1,6 @@
 """Finds the images that a COCO file names, also where its paths no longer hold."""
 
 import collections
-import itertools
 import os
 import unicodedata
 import urllib.parse
@@ -13,6 +12,7 @@ from freqjax.data.formats.folders import MASK_FOLDERS
 from freqjax.data.layout import role, role_in_path
 
 _SAMPLE = 64  # Names by which the folder of the images is chosen.
+_DEPTH = 8  # Parts at the end of two paths that are compared.
 
 
 def find_images(
@@ -36,18 +36,19 @@ def find_images(
         return list(files)
     # Where the other images were found, a file of that name elsewhere is another image.
     area = folder if hits[folder] else root
-    index = _by_file_name(area, next(filter(None, map(role, split_names)), ""))
+    index = _by_ending(area, next(filter(None, map(role, split_names)), ""))
     matches = {name: _closest(name, index) for name in lost}
     claims = collections.Counter(
-        file
+        found[0]
         for name, written in dict(zip(names, files, strict=True)).items()
-        for file in matches.get(name, [written])
+        if len(found := matches.get(name, [written])) == 1
     )
 
     def search(name: str) -> Path | str:
         found = matches[name]
         if len(found) > 1:
-            return f"{name} could be {found[0]} or {found[1]}; write its path in {annotations.name}"
+            first, second = sorted(found[:2])
+            return f"{name} could be {first} or {second}; write its path in {annotations.name}"
         if not found:
             return f"{name} is missing from {area}; add it, or remove its entry"
         if claims[found[0]] > 1:
@@ -57,8 +58,11 @@ def find_images(
     return [search(name) if name in lost else x for name, x in zip(names, files, strict=True)]
 
 
-def _by_file_name(area: Path, own_role: str) -> dict[str, list[Path]]:
-    """Leaves out folders of masks, and those of other splits if this one has its own."""
+def _by_ending(area: Path, own_role: str) -> dict[str, list[Path]]:
+    """The images under each ending of their paths, such as c.jpg, b/c.jpg and a/b/c.jpg.
+
+    Leaves out folders of masks, and those of other splits if this one has its own.
+    """
     folders = {
         file: file.parent.relative_to(area)
         for file in walk.files_below(area)
@@ -69,26 +73,19 @@ def _by_file_name(area: Path, own_role: str) -> dict[str, list[Path]]:
     index = collections.defaultdict(list)
     for file, folder in folders.items():
         if not has_own or roles[folder] in ("", own_role):
-            index[_folded(file.name)].append(file)
+            for ending in _endings(str(Path(area.name, folder, file.name))):
+                index[ending].append(file)
     return index
 
 
 def _closest(name: str, index: dict[str, list[Path]]) -> list[Path]:
-    """The files of this name that also share the most folders with it, counted from the end."""
-    parts = _folded(name).split("/")
-    if parts[-1] not in index:  # Label Studio writes URLs, such as /data/local-files/?d=a%20b.jpg.
-        path = name.replace("?d=", "/").partition("?")[0]
-        parts = _folded(urllib.parse.unquote(path)).split("/")
-    shared = {file: _shared_ending(parts, file) for file in index.get(parts[-1], ())}
-    most = max(shared.values(), default=0)
-    return sorted(file for file, count in shared.items() if count == most)
+    """The files that share the longest ending with `name`."""
+    # Label Studio writes URLs, such as /data/local-files/?d=a%20b.jpg.
+    from_url = urllib.parse.unquote(name.replace("?d=", "/").partition("?")[0])
+    return next((index[x] for x in (*_endings(name), *_endings(from_url)) if x in index), [])
 
 
-def _shared_ending(parts: list[str], file: Path) -> int:
-    pairs = zip(parts[::-1], map(_folded, file.parts[::-1]), strict=False)
-    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
-
-
-def _folded(name: str) -> str:
-    """Windows ignores case, and macOS stores accents in its own way."""
-    return unicodedata.normalize("NFC", name).casefold()
+def _endings(path: str) -> list[str]:
+    """The longest first. Windows ignores case, and macOS stores accents in its own way."""
+    parts = unicodedata.normalize("NFC", path).casefold().split("/")
+    return ["/".join(parts[start:]) for start in range(max(len(parts) - _DEPTH, 0), len(parts))]
