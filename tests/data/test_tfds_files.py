@@ -30,7 +30,8 @@ def task_on(path, **options):
 
 
 def found(path, cache_dir=""):
-    assert finding.is_tfds(root := data_root(str(path)))
+    root = data_root(str(path))
+    assert finding.is_tfds(root)
     return Path(finding.find_splits(root, str(cache_dir), "semantic").find("train").folder)
 
 
