@@ -175,6 +175,15 @@ def test_the_command_for_a_data_set_that_is_not_prepared(tmp_path, name, argumen
     assert command[1:] == ["build", arguments[0], f"--data_dir={tmp_path}/my data", *arguments[1:]]
 
 
+def test_a_bucket_that_cannot_be_listed(monkeypatch):
+    def fail(*_):
+        raise ImportError("Please install gcsfs")
+
+    monkeypatch.setattr(finding, "_newest", fail)
+    with pytest.raises(InputError, match=r"Cannot list gs://bucket/roofs \(Please install gcsfs"):
+        found("gs://bucket/roofs")
+
+
 def read_from_the_bucket():
     """Runs in a process of its own, whose only bucket is the mock."""
     for path, cache_dir in (

@@ -56,7 +56,7 @@ def _find_folder(root: Path, cache_dir: str, task: str) -> epath.Path:
     name, *versions = re.split(r":(?=[\d*.]+$)", text)
     version = "".join(versions)
     if name.startswith(("gs://", "/", "~", ".")):
-        if found := _newest(paths.resolve("data.path", name), version, task):
+        if found := _search(paths.resolve("data.path", name), version, task):
             return found
         raise InputError(
             f"{text} holds no prepared TFDS data set. Give the folder that has its {_INFO}."
@@ -67,10 +67,23 @@ def _find_folder(root: Path, cache_dir: str, task: str) -> epath.Path:
     given = filter(None, (cache_dir, get_default_data_dir()))
     data_dirs = list(dict.fromkeys(paths.resolve("data.cache_dir", folder) for folder in given))
     for data_dir in data_dirs:
-        if found := _newest(data_dir / name, version, task):
+        if found := _search(data_dir / name, version, task):
             return found
     refuse_unlabelled(name, task)
     raise _unprepared(name, version, data_dirs)
+
+
+def _search(folder: epath.Path, version: str, task: str) -> epath.Path | None:
+    """`_newest`, with a plain error for a bucket that cannot be reached."""
+    try:
+        return _newest(folder, version, task)
+    except Exception as error:  # gcsfs has error types of its own, and may not be installed.
+        if isinstance(error, InputError) or not paths.is_bucket(folder):
+            raise
+        raise InputError(
+            f"Cannot list {folder} ({error!s:.300}). That takes freqjax's gcs extra, and "
+            "credentials that may read the bucket."
+        ) from error
 
 
 def _newest(folder: epath.Path, version: str, task: str) -> epath.Path | None:
