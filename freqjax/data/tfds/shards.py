@@ -6,7 +6,6 @@ import struct
 import tempfile
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from pathlib import Path
 
 import google_crc32c
 import numpy as np
@@ -46,15 +45,21 @@ def _read_tfrecord(file: epath.Path) -> Iterator[bytes]:
 
 
 def _read_array_record(file: epath.Path) -> Iterator[bytes]:
-    """A bucket's file is fetched first, so that one client does all the talking to buckets."""
+    # Closing raises whatever went wrong in opening.
+    with contextlib.closing(ArrayRecordReader(str(file), "readahead_buffer_size:0")) as reader:
+        for index in range(reader.num_records()):
+            yield reader.read([index])[0]
+
+
+@contextlib.contextmanager
+def _on_disk(file: epath.Path) -> Iterator[epath.Path]:
+    """A bucket's file is fetched in large blocks, since a reader takes a few bytes at a time."""
+    if not paths.is_bucket(file):
+        yield file
+        return
     with tempfile.TemporaryDirectory() as folder:
-        local = Path(folder, file.name) if paths.is_bucket(file) else file
-        if local is not file:
-            paths.copy_file(file, local)
-        # Closing raises whatever went wrong in opening.
-        with contextlib.closing(ArrayRecordReader(str(local), "readahead_buffer_size:0")) as reader:
-            for index in range(reader.num_records()):
-                yield reader.read([index])[0]
+        paths.copy_file(file, local := epath.Path(folder) / file.name)
+        yield local
 
 
 READERS = {"array_record": _read_array_record, "tfrecord": _read_tfrecord}
@@ -106,9 +111,10 @@ class Shards:
         for file, length in zip(self.files[shard:], self._lengths[shard:], strict=True):
             try:
                 count = 0
-                for count, record in enumerate(self._read(file), start=1):
-                    if count <= length:
-                        yield record
+                with _on_disk(file) as local:
+                    for count, record in enumerate(self._read(local), start=1):
+                        if count <= length:
+                            yield record
                 if count != length:
                     raise ValueError(f"it has {count} records, but dataset_info.json says {length}")
             except (ValueError, RuntimeError) as error:
