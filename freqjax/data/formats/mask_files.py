@@ -52,6 +52,11 @@ def objects_in(numbers: np.ndarray) -> Iterator[tuple[int, Window, Annotation]]:
         yield number, window, {"id": number, "category_id": 1, "segmentation": rle}
 
 
+def one_object(mask: np.ndarray) -> list[Annotation]:
+    """The object in booleans [H, W], as category 1; none if they are all false."""
+    return [entry for *_, entry in objects_in(mask.view(np.uint8))]
+
+
 def read_numbered(file: File, size: Size) -> list[Annotation]:
     """Each value but 0 is an object. Where the numbers go from 1 and jump to 255, that is void."""
     with opened(file, size) as mask:

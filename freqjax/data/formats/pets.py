@@ -72,4 +72,4 @@ def _as_trimaps(contents: Contents) -> Contents:
 
 def _read_pet(trimap: File, size: Size) -> list[Annotation]:
     with mask_files.opened(trimap, size) as mask:
-        return [entry for *_, entry in mask_files.objects_in((labels_of(mask) == 1).view("u1"))]
+        return mask_files.one_object(labels_of(mask) == 1)

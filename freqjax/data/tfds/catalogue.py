@@ -9,7 +9,7 @@ import numpy as np
 
 from freqjax.data import published
 from freqjax.data.decoding import decode_samples
-from freqjax.data.formats.mask_files import objects_in
+from freqjax.data.formats.mask_files import objects_in, one_object
 from freqjax.data.formats.records import Annotation, Id, distinct_names
 from freqjax.data.images import encode_mask
 from freqjax.data.instance.masks import Runs
@@ -58,7 +58,7 @@ def known_labels(dataset: Dataset) -> Labels | None:
     if dataset.name == "oxford_iiit_pet" and dataset.has("segmentation_mask"):
         return Labels(
             mask=lambda example: example["segmentation_mask"],
-            objects=lambda example: _one_object(mask_values(example["segmentation_mask"]) == 1),
+            objects=lambda example: one_object(mask_values(example["segmentation_mask"]) == 1),
             class_names=published.PET_CLASSES,
             values=published.PET_VALUES,
             categories={1: published.PET_CLASSES[1]},
@@ -66,7 +66,7 @@ def known_labels(dataset: Dataset) -> Labels | None:
     if dataset.name == "caltech_birds2011" and dataset.has("segmentation_mask"):
         return Labels(
             mask=lambda example: encode_mask(_bird(example)),
-            objects=lambda example: _one_object(_bird(example)),
+            objects=lambda example: one_object(_bird(example)),
             class_names=("background", "bird"),
             categories={1: "bird"},
         )
@@ -107,10 +107,6 @@ def warn_once(name: str, task: str) -> None:
 def _bird(example: Example) -> np.ndarray:
     """[H, W]. The mask is the mean of several people's outlines, so this is their majority."""
     return mask_values(example["segmentation_mask"]) > 127
-
-
-def _one_object(mask: np.ndarray) -> list[Annotation]:
-    return [entry for *_, entry in objects_in(mask.view(np.uint8))]
 
 
 def _colours(mask: bytes) -> np.ndarray:
