@@ -133,8 +133,8 @@ RULES = (
     # The data.
     Rule(
         "data.image_key data.mask_key",
-        lambda v: bool(v["data.path"]) and not v["data.path"].startswith("tfds:"),
-        "with {data.path}; it is for tfds: data",
+        lambda v: bool(v["data.path"]) and not v["data.path"].startswith(("tfds:", "gs://")),
+        "with {data.path}; it needs a path that starts with tfds:",
     ),
     Rule(
         "data.num_classes data.max_instances data.max_keypoints data.keep_empty",
@@ -143,7 +143,7 @@ RULES = (
     ),
     Rule(
         "data.*path data.*_split data.*_key data.class_names data.*_label data.mask_size "
-        "data.crowds eval.alphas",
+        "data.*_glob data.mask_values data.max_bad_files data.crowds eval.alphas",
         lambda v: v["command"] == "predict",
         "on predict, which reads no labels and scores nothing",
     ),

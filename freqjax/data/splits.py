@@ -61,7 +61,7 @@ def data_exists(path: str) -> bool:
 
 
 def _is_name(path: str) -> bool:
-    return path.startswith(("generated:", "tfds:"))
+    return path.startswith(("generated:", "tfds:", "gs://"))
 
 
 def content_digest(data: Split) -> str:
@@ -96,6 +96,11 @@ class Splits(Generic[Data]):
     def __getitem__(self, name: str) -> Data:
         """The examples of a split."""
         return self.select(name).data
+
+    @property
+    def format(self) -> str:
+        """The name of the training data's format; "" for a user's own examples."""
+        return self._layout.format
 
     def select(self, name: str) -> Selection[Data]:
         """A split that the data has is taken as it is, less what is held out of training.
