@@ -93,7 +93,9 @@ def main() -> None:
     curves = json.loads(path.read_text()) if path.exists() else {}
     curves.setdefault(options.contest, {})[name] = curve
     path.write_text(json.dumps(curves))
-    print(*(f"{seconds:4.0f} s, step {step}: {score:.3f}" for seconds, step, score in curve), sep="\n")
+    print(
+        *(f"{seconds:4.0f} s, step {step}: {score:.3f}" for seconds, step, score in curve), sep="\n"
+    )
     plot(curves, path.with_suffix(".png"))
 
 

@@ -28,7 +28,9 @@ def make_peer(folder: Path, recipe: Recipe, device: str) -> Peer:
     augment = v2.Compose(
         [
             v2.RandomResize(round(side * 0.6), round(side * 1.4)),
-            v2.RandomCrop(recipe.size, pad_if_needed=True, fill={tv_tensors.Mask: _VOID, "others": 0}),
+            v2.RandomCrop(
+                recipe.size, pad_if_needed=True, fill={tv_tensors.Mask: _VOID, "others": 0}
+            ),
             v2.RandomHorizontalFlip(),
             v2.ColorJitter(0.2, 0.2, 0.2),
             _NORMALISE,
@@ -54,14 +56,16 @@ def make_peer(folder: Path, recipe: Recipe, device: str) -> Peer:
             counts += np.bincount(pairs.numpy(), minlength=_CLASSES**2)
         table = counts.reshape(_CLASSES, _CLASSES)
         hits, labelled = table.diagonal(), table.sum(axis=1)
-        return float(np.mean(hits[labelled > 0] / (labelled + table.sum(axis=0) - hits)[labelled > 0]))
+        return float(
+            np.mean(hits[labelled > 0] / (labelled + table.sum(axis=0) - hits)[labelled > 0])
+        )
 
     return Peer(model, model.encoder, _split(folder, "train", augment), loss, score)
 
 
 def _make_model(recipe: Recipe) -> Any:
     width = recipe.features
-    options: dict[str, Any] = {
+    options: Any = {
         "FPN": {"decoder_pyramid_channels": width, "decoder_segmentation_channels": width},
         "Segformer": {"decoder_segmentation_channels": width},
         "DeepLabV3Plus": {"decoder_channels": width},

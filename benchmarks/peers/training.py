@@ -52,7 +52,7 @@ class Peer:
 def train(
     peer: Peer, recipe: Recipe, seconds: float, points: int, started: float
 ) -> Iterator[tuple[float, int, float]]:
-    """The (seconds since `started`, step, score) at evenly spaced `points`. Scoring is not timed."""
+    """The (seconds since `started`, step, score) at evenly spaced `points`. Scoring is free."""
     if not recipe.encoder_multiplier:
         peer.encoder.requires_grad_(False)
     inside = set(peer.encoder.parameters())
@@ -73,7 +73,9 @@ def train(
             if scored == points:
                 return
         rate = min((step + 1) / 30, 1) * (1 + math.cos(math.pi * progress)) / 2
-        for group, factor in zip(optimizer.param_groups, (1, recipe.encoder_multiplier), strict=True):
+        for group, factor in zip(
+            optimizer.param_groups, (1, recipe.encoder_multiplier), strict=True
+        ):
             group["lr"] = recipe.learning_rate * rate * factor
         peer.model.train()
         peer.encoder.train(recipe.encoder_multiplier > 0)

@@ -49,4 +49,6 @@ def test_a_gated_shift_starts_as_the_identity_and_opens_to_the_shift():
     variables = gated.init(KEY, X)
     chex.assert_trees_all_equal(gated.apply(variables, X), X)
     opened = jax.tree.map(jnp.ones_like, variables)
-    assert_close(gated.apply(opened, X), naive.global_shift(X, grid=(2, 2), portion=0.5, wrap="patches"))
+    assert_close(
+        gated.apply(opened, X), naive.global_shift(X, grid=(2, 2), portion=0.5, wrap="patches")
+    )

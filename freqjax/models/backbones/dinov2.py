@@ -54,7 +54,7 @@ class _Layer(nn.Module):
         width = x.shape[-1]
         types: dict[str, Any] = {"dtype": self.dtype, "param_dtype": self.param_dtype}
         product = _rounded_product if self.bfloat16_products else None
-        dense = functools.partial(nn.Dense, dot_general=product, **types)
+        dense: Any = functools.partial(nn.Dense, dot_general=product, **types)
 
         def scaled(number: int, y: jax.Array) -> jax.Array:
             name = f"layer_scale{number}_lambda1"
