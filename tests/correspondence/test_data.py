@@ -90,7 +90,7 @@ def test_what_is_broken_is_named(tmp_path, text, message):
 
 
 def test_another_encoding_is_refused_with_the_fix(tmp_path):
-    with pytest.raises(ValueError, match="save it as CSV UTF-8"):
+    with pytest.raises(ValueError, match="save it as UTF-8"):
         read(tmp_path, CLEAN, "utf-16")
 
 

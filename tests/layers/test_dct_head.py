@@ -26,7 +26,9 @@ def test_the_convolutional_head_encodes_the_mask_that_its_blocks_spell():
     variables = {"params": {"predictor": {"kernel": np.eye(16), "bias": np.zeros(16)}}}
     enlarged = np.zeros((1, 128, 128), np.float32)
     enlarged[:, 16:80, 48:] = 1
-    assert_close(head.apply(variables, blocks), ops.dct_encode(enlarged), 2e-3)
+    vector = head.apply(variables, blocks)
+    assert_close(vector, ops.dct_encode(mask[None]) * 128 / 56)
+    assert np.mean((ops.dct_decode(vector) > 0.5) != enlarged) < 1e-3
 
 
 @pytest.mark.parametrize("leading", [(), (0,), (2, 3)])

@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
+import jax
 from ml_collections import ConfigDict
 
 from freqjax.config.settings import (
@@ -176,6 +178,8 @@ def make_backbone(config: ConfigDict, dtype: Any) -> Any:
     """The `models.Backbone` for the config's task. Refuses a key that it would not read."""
     options, entry = config.model.backbone, _entry(config)
     fields = {key: options[key] for key in ("remat", *entry.keys)} | entry.task_fields(config)
+    if fields.get("bfloat16_products"):
+        fields["bfloat16_products"] = _cpu_multiplies_bfloat16()
     for key in ("widths", "blocks"):
         if len(options[key]) not in (0, 4):
             raise InputError(
@@ -214,6 +218,13 @@ def resolved_keys(config: ConfigDict) -> dict[str, Any]:
     A run stores and compares these, so that a later change to the table cannot alter it.
     """
     return {"weights": weights_source(config), "frozen_stages": frozen_stages(config)}
+
+
+def _cpu_multiplies_bfloat16() -> bool:
+    """Whether JAX runs on a CPU with instructions for that. Without them, float32 is faster."""
+    features = Path("/proc/cpuinfo")
+    is_described = jax.default_backend() == "cpu" and features.exists()
+    return is_described and "avx512_bf16" in features.read_text()
 
 
 def _entry(config: ConfigDict) -> Entry:

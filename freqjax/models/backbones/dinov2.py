@@ -114,7 +114,7 @@ class DINOv2(nn.Module):
         remat: Keep only each layer's input for the backward pass, and compute the rest again.
         last_layers: The transformer's map has the channels of this many final layers, in order.
         bfloat16_products: In float32, the dense layers multiply in bfloat16, as a TPU does by
-            default. That nearly doubles their speed on a CPU that has such instructions.
+            default. It nearly doubles their speed on a CPU with AVX512-BF16, and slows others.
     """
 
     unused_in_torch: ClassVar[tuple[str, ...]] = ("embeddings.mask_token",)
