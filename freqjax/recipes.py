@@ -117,7 +117,7 @@ def _on_dinov2(task: str, learning_rate: float, warmup_steps: int) -> ConfigDict
 def light_freqfusion() -> ConfigDict:
     """Our own: FreqFusion enlarges DINOv2's features, guided by a light stem on the image."""
     config = _on_dinov2("semantic", learning_rate=3e-3, warmup_steps=30)
-    config.augment.update(crop_size=(256, 256), base_size=(640, 320), scale_range=(0.6, 1.4))
+    config.augment.update(crop_size=(256, 256), base_size=(768, 384), scale_range=(0.5, 1.2))
     config.model.update(head="light", head_features=64, fusion="freqfusion")
     config.model.freqfusion.update(compressed_channels=32, feature_resample=False)
     config.loss.dice = 1.0

@@ -1,4 +1,4 @@
-"""DCT-Mask R-CNN on an ImageNet ResNet-18, for Penn-Fudan's pedestrians on a CPU.
+"""DCT-Mask R-CNN with our convolutional head, on a ResNet-18, for Penn-Fudan on a CPU.
 
 python train.py --config=configs/small/pennfudan_dct_mask.py --workdir=runs/dct_mask \
     --config.data.path=DIR
@@ -27,7 +27,7 @@ def get_config() -> ConfigDict:
     config.model.neck_features = 64
     config.model.rpn.update(anchor_size=24, samples=128, candidates=200, proposals=200)
     config.model.box.update(features=256, rois=96, foreground_rois=24)
-    config.model.mask.update(features=64, hidden_features=256)
+    config.model.mask.update(head="conv_dct", features=64)
 
     config.optimizer.update(
         name="adamw",

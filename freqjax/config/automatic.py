@@ -9,9 +9,9 @@ from typing import Any
 CHOICES: dict[str, dict[str, tuple[Any, Any]]] = {
     "semantic": {
         "augment.crop_size": ((256, 256), (512, 512)),
-        "augment.base_size": ((768, 384), (1536, 640)),
+        "augment.base_size": ((768, 384), (1280, 640)),
         "train.batch_size": (8, 16),
-        "train.steps": (1000, 2000),
+        "train.steps": (960, 2000),
     },
     "instance": {
         "augment.short_sides": (tuple(range(192, 321, 16)), tuple(range(480, 801, 32))),
@@ -24,7 +24,7 @@ CHOICES: dict[str, dict[str, tuple[Any, Any]]] = {
         "model.box.rois": (96, 512),
         "model.box.foreground_rois": (24, 128),
         "train.batch_size": (2, 8),
-        "train.steps": (2800, 4000),
+        "train.steps": (2400, 4000),
     },
     "correspondence": {
         "augment.size": ((224, 224), (336, 336)),
