@@ -31,7 +31,13 @@ def command(name: str, data: Path, workdir: Path) -> list[str]:
     """The arguments of `freqjax` for one of the `COMPARISONS`."""
     config, folder, baselines = COMPARISONS[name]
     flags = [word for keys in baselines for word in ("--baseline", *keys.split())]
-    return ["compare", f"--config={config}", f"--data={data / folder}", f"--workdir={workdir}", *flags]
+    return [
+        "compare",
+        f"--config={config}",
+        f"--data={data / folder}",
+        f"--workdir={workdir}",
+        *flags,
+    ]
 
 
 def main() -> None:

@@ -2,8 +2,8 @@
 
 python train.py --config=configs/correspondence.py --workdir=runs/mine --config.data.path=DIR
 
-ANC-Net with an adapter on DINOv2. The run chooses its size, its batch and its steps, unless you
-set them.
+ANC-Net with an adapter on a frozen DINOv2. The run chooses its size, its batch and its steps,
+unless you set them.
 --config.model.backbone.name=convnext_tiny, or any name in docs/backbones.md, changes the backbone.
 """
 
@@ -13,4 +13,8 @@ from freqjax import recipes
 
 
 def get_config() -> ConfigDict:
-    return recipes.automatic(recipes.anc_dinov2())
+    config = recipes.anc_dinov2()
+    config.model.backbone.update(weights="published", frozen_stages=3, bfloat16_products=True)
+    config.optimizer.backbone_multiplier = 0.05  # For a backbone with fewer frozen stages.
+    config.train.eval_every = 500
+    return recipes.automatic(config)

@@ -128,10 +128,18 @@ def conv_dct_mask() -> ConfigDict:
     """Our own: a narrow Mask R-CNN on DINOv2, whose DCT head has no dense layers."""
     config = _on_dinov2("instance", learning_rate=1e-3, warmup_steps=100)
     config.augment.colour_jitter = True
+    config.model.backbone.frozen_norm = True  # For a backbone with BatchNorm: batches are small.
     config.model.neck_features = 64
     config.model.rpn.anchor_size = 24
     config.model.box.features = 256
     config.model.mask.update(head="conv_dct", features=64)
+    return config
+
+
+def at_full_scale(config: ConfigDict) -> ConfigDict:
+    """One of our recipes on DINOv2-B, all of which trains, at rates that fall layer by layer."""
+    config.model.backbone.update(name="dinov2_base", frozen_stages=-1, bfloat16_products=False)
+    config.optimizer.update(learning_rate=4e-4, layer_decay=0.9, warmup_steps=1000, clip_norm=1.0)
     return config
 
 

@@ -10,6 +10,7 @@ import pytest
 from freqjax import engine
 from freqjax.cli import main
 from freqjax.config import read_config, shipped_configs
+from freqjax.config.reading import with_choices
 from freqjax.config.tasks import without_data
 from freqjax.runs import dry_run, prepare_task
 from freqjax.tasks.base import Stream
@@ -19,7 +20,7 @@ PAPERS = [name for name, path in shipped_configs().items() if path.parent.name =
 # Between them these have every backbone, neck and head but FCN's.
 DISTINCT = (
     *("freqfusion_segnext_t_ade20k", "freqfusion_upernet_r50_ade20k", "semantic"),
-    *("dct_mask_x101_coco", "freqfusion_mask_rcnn_r50_coco", "anc_dinov2_pf_pascal"),
+    *("instance", "dct_mask_x101_coco", "freqfusion_mask_rcnn_r50_coco", "anc_dinov2_pf_pascal"),
 )
 REDUCED = {
     "semantic": (
@@ -62,6 +63,7 @@ def test_each_kind_lowers_for_tpus_in_bfloat16_without_rank_promotion(name, requ
         request.getfixturevalue("slow")
     platform, devices = "tpu", 64
     config = read_config(name, {"model.dtype": "bfloat16"} | shallow(name))
+    config = with_choices(config, platform, devices)
     config.train.scale = max(devices / config.train.batch_size, 1)
     text = lower(config, platform, devices)[1]
     assert f"num_partitions = {devices}" in text

@@ -29,7 +29,7 @@ CHOICES: dict[str, dict[str, tuple[Any, Any]]] = {
     "correspondence": {
         "augment.size": ((224, 224), (336, 336)),
         "train.batch_size": (1, 8),
-        "train.steps": (1600, 2000),
+        "train.steps": (1800, 2000),
     },
 }
 _USUAL_EXAMPLES = 300

@@ -103,9 +103,11 @@ def with_absolute_paths(config: ConfigDict) -> ConfigDict:
 
 def _announce_choices(config: ConfigDict, platform: str, devices: int, count: int) -> ConfigDict:
     """Fills the keys that `config` leaves to the hardware and to the `count` of examples."""
-    if chosen := automatic.choose(flatten(config), platform, devices, count):
+    chosen = automatic.choose(flatten(config), platform, devices, count)
+    used = {k: x for k, x in chosen.items() if not (k == "train.steps" and config.train.epochs)}
+    if used:
         title = f"Chosen for {count} examples on {devices} x {platform}, and stored with the run:"
-        _log.info("\n  ".join([title, *(f"{key}={value}" for key, value in chosen.items())]))
+        _log.info("\n  ".join([title, *(f"{key}={value}" for key, value in used.items())]))
     return with_values(config, chosen)
 
 
@@ -119,6 +121,9 @@ def _check_same_experiment(
     stored = read_stored(earlier)[0]
     config = resuming.resolve(resuming.inherit(config, stored))
     if changes := resuming.differences(config, stored):
-        title = "holds another experiment. Use a new --workdir, or restore these keys:"
+        title = (
+            "holds another experiment. Resume that with --workdir alone, use a new --workdir, or "
+            "restore these keys:"
+        )
         raise InputError("\n  ".join([f"{checkpoints.workdir} {title}", *changes]))
     return earlier, config

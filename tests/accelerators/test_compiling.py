@@ -10,6 +10,7 @@ import jax
 import pytest
 
 from freqjax.config import read_config, shipped_configs
+from freqjax.config.reading import with_choices
 from tests.launch import ROOT
 
 HAS_PLUG_IN = importlib.util.find_spec("jax_plugins") is not None
@@ -29,7 +30,7 @@ FLAGSHIPS = {
 
 def dry_run(name, *flags, devices=8):
     """At two examples for each device. Returns the printed values by their names."""
-    scale = 2 * devices / read_config(name).train.batch_size
+    scale = 2 * devices / with_choices(read_config(name), "cuda", devices).train.batch_size
     flags = [f"--config={name}", f"--devices={devices}", f"--config.train.scale={scale}", *flags]
     result = subprocess.run(
         [sys.executable, ROOT / "train.py", "--dry_run", "--platform=cuda", *flags],

@@ -37,6 +37,9 @@ def trained(data, tmp_path_factory):
         "augment.flip": False,
     }
     options |= {
+        "augment.crop": 0,
+        "model.adapter_features": 0,
+        "model.backbone.name": "resnet",
         "model.backbone.weights": "",
         "model.backbone.frozen_stages": -1,
         "model.backbone.frozen_norm": False,

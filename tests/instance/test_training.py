@@ -33,6 +33,7 @@ def trained(data, tmp_path_factory):
     workdir = tmp_path_factory.mktemp("run")
     options = coco.TINY | {"data.path": data, "augment.crop_size": "64,64", "train.steps": 150}
     options |= {
+        "model.backbone.name": "resnet",
         "model.backbone.weights": "",
         "model.backbone.frozen_stages": -1,
         "model.backbone.frozen_norm": False,
@@ -43,6 +44,8 @@ def trained(data, tmp_path_factory):
         "optimizer.backbone_multiplier": 1,
         "loss.dct": 0.03,
     }
+    options |= {"eval.short_side": 64}
+    del options["model.mask.hidden_features"]
     flags = [f"--config.{key}={value}" for key, value in options.items()]
     command = ["train", "--config=instance", f"--workdir={workdir}", *flags]
     Process(command, workdir.with_suffix(".log"), 1, dict(OPTIMISED)).finish()

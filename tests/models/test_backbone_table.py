@@ -50,8 +50,9 @@ def test_every_name_suits_the_starter_config_and_brings_its_weights(task):
         (bare(name="convnext_tiny", weights=""), "", -1),
         (bare("correspondence", name="dinov2_small"), "facebook/dinov2-small", 4),
         (bare(name="dinov2_base", weights="a.pth", frozen_stages=-1), "a.pth", -1),
-        (starter(), "timm/resnet50.tv_in1k", -1),
-        (starter("instance", depth=18), "timm/resnet18.a1_in1k", 1),
+        (starter(), "facebook/dinov2-small", 4),
+        (starter(name="resnet"), "timm/resnet50.tv_in1k", -1),
+        (starter("instance", name="resnet", depth=18), "timm/resnet18.a1_in1k", -1),
     ],
 )
 def test_the_table_fills_in_what_the_config_leaves_open(config, source, frozen):
@@ -75,9 +76,14 @@ def test_a_vits_stem_trains_as_the_head_does():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: weights_source(starter(width=8)), "No published .*resnet with .*width=8"),
+        (
+            lambda: weights_source(starter(name="resnet", width=8)),
+            "No published .*resnet with .*width=8",
+        ),
         (lambda: weights_source(bare(name="convnext_tiny", blocks="1,1,1,1")), "No published"),
         (lambda: make_backbone(bare(name="convnext_tiny", depth=18), None), "has no .*depth"),
+        (lambda: make_backbone(starter(depth=18), None), "backbone.name to one .* such as resnet"),
+        (lambda: starter(name="resnet", last_layers=2), "it is for DINOv2"),
         (lambda: make_backbone(bare(blocks="1,1"), None), r"backbone\.blocks needs a number"),
         (lambda: make_detector(bare("instance", output_stride=16), 1, None), "must be 32"),
         (lambda: starter(name="convnext_tiny", frozen_norm=True), "has no BatchNorm"),

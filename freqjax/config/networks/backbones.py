@@ -232,7 +232,9 @@ def _entry(config: ConfigDict) -> Entry:
     entry = BACKBONES[options.name]
     for key, setting in _SETTINGS.items():
         if key not in (*_SHARED, *_SPARE, *entry.keys) and options[key] != setting.default:
+            other = next(name for name, x in BACKBONES.items() if key in x.keys)
             raise InputError(
-                f"{options.name} has no model.backbone.{key}; leave it at {setting.default!r}."
+                f"{options.name} has no model.backbone.{key}. Leave it at {setting.default!r}, or "
+                f"set model.backbone.name to one that has, such as {other}."
             )
     return entry
