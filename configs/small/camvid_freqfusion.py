@@ -1,26 +1,22 @@
-"""Semantic FPN with FreqFusion on an ImageNet ResNet-18, for CamVid on a CPU.
+"""FreqFusion on a frozen DINOv2, for CamVid on a CPU.
 
 python train.py --config=configs/small/camvid_freqfusion.py --workdir=runs/freqfusion \
     --config.data.path=DIR
 
-docs/results.md has the scores and times.
+Images are enlarged, because poles and signs are narrower than a patch. docs/results.md has the
+scores and times.
 """
 
 from ml_collections import ConfigDict
 
-from freqjax.config import default_config
+from freqjax import recipes
 
 
 def get_config() -> ConfigDict:
-    config = default_config("semantic")
+    config = recipes.light_freqfusion()
     config.data.ignore_label = 11
-    config.augment.update(crop_size=(256, 256), scale_range=(0.75, 1.5))
-
-    config.model.backbone.update(depth=18, weights="timm/resnet18.a1_in1k", frozen_stages=0)
-    config.model.update(neck_features=64, head_features=64, fusion="freqfusion")
-    config.model.freqfusion.compressed_channels = 32
-
-    config.loss.update(dice=1.0, class_balance=0.25)
-    config.optimizer.update(name="adamw", learning_rate=2e-3, weight_decay=0.01, warmup_steps=40)
-    config.train.update(steps=1000, batch_size=8, eval_every=500)
+    config.augment.update(base_size=(), scale_range=(1.0, 1.75))
+    config.eval.base_size = (640, 480)
+    config.loss.class_balance = 0.25
+    config.train.update(steps=1800, batch_size=4, eval_every=0)
     return config
