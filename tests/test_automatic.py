@@ -44,6 +44,12 @@ def test_what_the_user_sets_is_not_chosen():
     assert "train.batch_size" not in choose("semantic", "cpu", **{"train.batch_size": "3"})
 
 
+def test_a_detectors_sizes_follow_the_users_short_sides():
+    chosen = choose("instance", "cpu", **{"augment.short_sides": "512,640,768"})
+    sizes = ("eval.short_side", "augment.long_side", "augment.crop_size")
+    assert [chosen[key] for key in sizes] == [640, 1120, (640, 800)]
+
+
 def test_a_run_says_what_it_chose_and_resumes_with_that_elsewhere(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(logging.getLogger("freqjax"), "propagate", True)
     here = {"augment.crop_size": ((32, 32),) * 2, "train.steps": (4, 4), "train.batch_size": (4, 4)}

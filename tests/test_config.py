@@ -41,7 +41,7 @@ def test_overrides_take_the_type_of_their_key(key, text, value):
         ("optimizer.lerning_rate", "1", r"Did you mean optimizer\.learning_rate\?"),
         ("train.learning_rate", "1", r"Did you mean optimizer\.learning_rate\?"),
         ("eval.scale", "1", r"Did you mean eval\.scales\?"),
-        ("train.steps", "0", r"train\.steps must be a whole number of at least 1, got 0"),
+        ("train.steps", "0", r"train\.steps must be a whole number of at least 1, or None, got 0"),
         ("train.steps", "1.5", "whole number"),
         ("optimizer.learning_rate", "fast", "a number"),
         ("eval.flip", "maybe", "True or False"),

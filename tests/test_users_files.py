@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -102,17 +103,18 @@ def test_a_training_folder_drops_only_companions(monkeypatch):
     (photos / "real").mkdir()
     (photos / "real/c.jfif").touch()
     os.symlink("real", photos / "alias")
-    assert walk.image_files(photos) == [photos / n for n in ("a.png", "b.png", "real/c.jfif")]
+    problems, expected = [], [photos / n for n in ("a.png", "b.png", "real/c.jfif")]
+    assert (walk.image_files(photos, problems), problems) == (expected, [])
     (photos / "d.HEIC").touch()
-    with pytest.raises(ValueError, match=r"d\.HEIC is in the \.HEIC format.*convert"):
-        walk.image_files(photos)
+    assert walk.image_files(photos, problems) == expected
+    assert re.search(r"d\.HEIC is in the \.HEIC format.*convert", problems.pop())
 
     def forbidden(_):
         raise PermissionError(13, "Permission denied")
 
     monkeypatch.setattr(Path, "iterdir", forbidden)
-    with pytest.raises(ValueError, match=r"photos cannot be listed \(Permission denied"):
-        walk.image_files(photos)
+    assert walk.image_files(photos, problems) == []
+    assert "photos cannot be listed (Permission denied" in problems.pop()
 
 
 def test_a_point_outside_its_target_is_not_transferred():

@@ -1,6 +1,7 @@
 """The keys that a config may leave at None, for a run to choose by its hardware and its data."""
 
 import math
+import statistics
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ CHOICES: dict[str, dict[str, tuple[Any, Any]]] = {
     },
     "instance": {
         "augment.short_sides": (tuple(range(192, 321, 16)), tuple(range(480, 801, 32))),
-        "augment.long_side": (448, 1333),
+        "augment.long_side": (448, 1120),
         "augment.crop_size": ((256, 320), (640, 800)),
         "eval.short_side": (256, 640),
         "model.rpn.samples": (128, 256),
@@ -51,4 +52,15 @@ def choose(
     steps = usual["train.steps"] * growth * min(usual["train.batch_size"] / batch_size, 1)
     least = usual["train.steps"] * _LEAST_SHARE
     chosen = usual | {"train.batch_size": batch_size, "train.steps": round(max(steps, least))}
+    if short_sides := values.get("augment.short_sides"):
+        chosen |= _in_proportion(round(statistics.median(short_sides)))
     return {key: value for key, value in chosen.items() if values[key] is None}
+
+
+def _in_proportion(short_side: int) -> dict[str, Any]:
+    """A detector's other sizes for a user's `short_side`. It scores badly at an unfamiliar one."""
+    return {
+        "augment.long_side": short_side * 7 // 4,
+        "augment.crop_size": (short_side, short_side * 5 // 4),
+        "eval.short_side": short_side,
+    }

@@ -124,7 +124,7 @@ class ResNet(nn.Module):
     @nn.nowrap
     def is_frozen(self, path: Sequence[str]) -> bool:
         """As in `Backbone`."""
-        is_norm = path[-1] in ("scale", "bias")
+        is_norm = path[-1] not in ("kernel", "gate")
         return _locate(path)[0] <= self.frozen_stages or (self.frozen_norm and is_norm)
 
     @nn.nowrap
