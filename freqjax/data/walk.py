@@ -77,7 +77,7 @@ def image_files(folder: Path, problems: list[str], *, arrays: bool = False) -> l
     problems += [problem for file, problem in found.problems.items() if file not in companions]
     others = {file for file in found.others if file.suffix.lower() not in _NOT_IMAGES}
     if unread := sorted(others.difference(found.images) | companions):
-        _log.info("%d files are not read as images, such as %s", len(unread), unread[0])
+        _log.info("Not read as images: %d file(s), such as %s", len(unread), unread[0])
     return sorted(file for file in found.images if file not in companions)
 
 

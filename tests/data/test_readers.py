@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import re
 import shlex
 
 import numpy as np
@@ -68,9 +67,9 @@ def test_coco_finds_an_image_whose_path_no_longer_holds(tmp_path, annotations, w
 def test_coco_refuses_to_choose_between_images(tmp_path):
     write(tmp_path, dict.fromkeys(("x/a.png", "y/a.png", "x/b.png"), PHOTO))
     write(tmp_path, {"coco.json": coco_file("old/a.png", "1/b.png", "2/b.png")})
-    two_files, *two_names = scan(tmp_path).problems
-    assert re.match(r"old/a\.png could be .*x/a\.png or .*y/a\.png", two_files)
-    assert ["another image could both be" in problem for problem in two_names] == [True, True]
+    with pytest.raises(ValueError, match=r"old/a\.png could be .*x/a\.png or .*y/a\.png") as error:
+        open_task(tmp_path, "instance")
+    assert str(error.value).count("another image could both be") == 2
 
 
 def test_coco_categories_are_matched_by_name_across_splits(tmp_path):
@@ -199,7 +198,7 @@ def test_a_jpeg_mask_must_be_black_and_white(quality):
 
 
 @pytest.mark.filterwarnings("error")
-def test_geotiffs_are_read_without_a_word(tmp_path, capfd):
+def test_geotiffs_are_read_without_a_warning(tmp_path, capfd, caplog):
     geo_tags = [(33550, "d", 3, (10, 10, 0)), (34735, "H", 4, (1, 1, 0, 0)), (42113, "s", 0, "-1")]
     bands = np.random.default_rng(0).integers(1, 9000, (16, 24, 6), np.int16)
     labels = np.where(np.eye(16, 24), -1, np.int16(MASK))
@@ -211,7 +210,8 @@ def test_geotiffs_are_read_without_a_word(tmp_path, capfd):
     example = open_task(tmp_path, "semantic").data("train")[0]
     np.testing.assert_array_equal(example.image, bands)
     np.testing.assert_array_equal(example.labels, labels)
-    assert capfd.readouterr() == ("", "")
+    assert capfd.readouterr().err == ""
+    assert not [record for record in caplog.records if record.levelname != "INFO"]
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from freqjax.data.formats.records import (
     MAX_INSTANCES,
     Annotation,
     Contents,
+    Embedded,
     Id,
     Record,
     Source,
@@ -150,16 +151,19 @@ def _scan(root: Path, path: Path) -> Contents:
     written = [image["file_name"] for image in images.values()]
     files = find_images(root, path, _names(root, path), written)
     records = []
-    for (key, image), file in zip(images.items(), files, strict=True):
-        if isinstance(file, str):
-            problems.append(file)
-            continue
+    for (key, image), found in zip(images.items(), files, strict=True):
+        # A lost image is a problem only once it is read. `analyze` needs just the annotations.
+        file = Embedded(found, functools.partial(_fail, found)) if isinstance(found, str) else found
         own = functools.partial(objects, key)
         size = _side(path, image, "height"), _side(path, image, "width")
         records.append(
             Record(file, objects=own, size=size, name=image["file_name"], id=image["id"])
         )
     return Contents(records, [path], problems=problems, categories=names)
+
+
+def _fail(problem: str) -> bytes:
+    raise InputError(problem)
 
 
 def _read_sections(path: Path, annotations: _Annotations) -> dict[str, list[Entry]]:
