@@ -107,8 +107,10 @@ def dct_encode(masks: jax.Array, *, num_coefficients: int = 300) -> jax.Array:
 def _encode(masks: jax.Array, *, num_coefficients: int) -> jax.Array:
     basis, ranks = truncated_basis(masks.shape[-1], num_coefficients)
     factor = jnp.asarray(basis.T, masks.dtype)
-    across = jnp.matmul(masks, factor, precision="highest")
-    # The GPU compiler of jax 0.10 would fuse this reshape into a matmul that it cannot always tile.
+    across = jnp.matmul(jax.lax.collapse(masks, 0, -1), factor, precision="highest")
+    # The GPU compiler of jax 0.10 would fuse this transposition into a matmul that it cannot always
+    # tile: the next one, or in the gradient the one before.
+    across = jax.lax.optimization_barrier(across).reshape(*masks.shape[:-1], len(basis))
     lines = jax.lax.optimization_barrier(jax.lax.collapse(across.mT, 0, -1))
     transposed = jnp.matmul(lines, factor, precision="highest")
     entries = transposed.reshape(*masks.shape[:-2], ranks.size)

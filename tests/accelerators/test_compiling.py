@@ -26,6 +26,7 @@ FLAGSHIPS = {
     "fcn_plus_r50_ade20k": (1769, 0, 14.5),
     "anc_r101_pf_pascal": (600, 0, 5.8),
 }
+OUR_OWN = ("semantic", "instance", "voc_fcn_plus")
 
 
 def dry_run(name, *flags, devices=8):
@@ -62,6 +63,11 @@ def test_a_flagship_compiles_within_its_budget_and_gathers_nothing(name):
         assert number(lines["Memory traffic"]) <= traffic
 
 
+@pytest.mark.parametrize("name", OUR_OWN)
+def test_our_own_recipe_compiles_and_gathers_nothing(name):
+    assert re.fullmatch(r"\d+ all-reduce", dry_run(name)["Collectives"])
+
+
 @pytest.mark.usefixtures("slow")
 @pytest.mark.parametrize("name", FLAGSHIPS)
 def test_a_flagship_compiles_with_fsdp(name):
@@ -79,6 +85,6 @@ def test_a_flagship_compiles_in_float32_on_one_device(name):
 
 
 @pytest.mark.usefixtures("slow")
-@pytest.mark.parametrize("name", [name for name in shipped_configs() if name not in FLAGSHIPS])
+@pytest.mark.parametrize("name", sorted(shipped_configs().keys() - {*FLAGSHIPS, *OUR_OWN}))
 def test_every_other_config_compiles_and_gathers_nothing(name):
     assert re.fullmatch(r"\d+ all-reduce", dry_run(name)["Collectives"])
