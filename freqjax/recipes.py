@@ -119,7 +119,9 @@ def light_freqfusion() -> ConfigDict:
     config = _on_dinov2("semantic", learning_rate=3e-3, warmup_steps=30)
     config.augment.update(crop_size=(256, 256), base_size=(768, 384), scale_range=(0.5, 1.2))
     config.model.update(head="light", head_features=64, fusion="freqfusion")
-    config.model.freqfusion.update(compressed_channels=32, feature_resample=False)
+    config.model.freqfusion.update(
+        compressed_channels=32, feature_resample=False, code_length=3, centred_window=True
+    )
     config.loss.dice = 1.0
     return config
 

@@ -62,6 +62,8 @@ _ADDED_KEYS: dict[str, Any] = {
     "model.backbone.remat": False,
     "model.backbone.stride_in_1x1": False,
     "model.backbone.widths": (),
+    "model.freqfusion.centred_window": False,
+    "model.freqfusion.code_length": 0.0,
     "model.ham.compress_ratio": 4,
     "model.ham.rank": 16,
     "model.light.num_convs": 0,

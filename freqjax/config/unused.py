@@ -122,7 +122,7 @@ RULES = (
         lambda v: v.get("model.head") == "ham" and v["model.ham.compress_ratio"] > 0,
         "with {model.head} and {model.ham.compress_ratio}; it needs that ratio to be 0",
     ),
-    _unless(_fusion("comp_feat_upsample"), _fusion("semi_conv"), True),
+    _unless(_fusion("comp_feat_upsample", "centred_window"), _fusion("semi_conv"), True),
     _unless(_fusion("upsample_mode", "align_corners"), _fusion("semi_conv"), False),
     _if(_fusion("align_corners"), _fusion("upsample_mode"), "nearest"),
     _unless(_fusion("highpass_kernel", "hr_residual"), _fusion("use_high_pass"), True),

@@ -11,15 +11,9 @@ from flax.typing import Dtype
 from freqjax import ops
 from freqjax.layers.consensus import NeighbourhoodConsensus
 from freqjax.layers.conv import Conv
-from freqjax.ops.maps import as_batch, widen
+from freqjax.ops.maps import as_batch, unit_length
 
 _fan_in_uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-
-
-def unit_length(features: jax.Array) -> jax.Array:
-    """Divides [..., C] by sqrt(sum of squares + 1e-6)."""
-    wide = widen(features)
-    return (wide * jax.lax.rsqrt((wide**2).sum(-1, keepdims=True) + 1e-6)).astype(features.dtype)
 
 
 class SelfSimilarity(nn.Module):

@@ -13,11 +13,12 @@ from freqjax import ops
 from freqjax.errors import InputError, check_choice
 from freqjax.layers.conv import Conv, apply_together
 from freqjax.layers.offsets import OffsetGenerator
-from freqjax.ops.maps import as_batch, widen, with_rank
+from freqjax.ops.maps import as_batch, unit_length, widen, with_rank
 from freqjax.ops.resize import METHODS
 
 _SIZES = ("lowpass_kernel", "highpass_kernel", "encoder_kernel")
 _COUNTS = ("compressed_channels", "encoder_dilation", "feature_resample_group")
+_WINDOW_DEVIATION = 0.6  # In cells of the coarse map.
 
 
 class FreqFusion(nn.Module):
@@ -51,6 +52,10 @@ class FreqFusion(nn.Module):
         dtype: Type of the computation and results; by default that of inputs and parameters.
             Filters and offsets are always float32 or wider.
         param_dtype: Type of the parameters.
+        code_length: Our own. If not 0, each pixel of the compressed maps is scaled to this length.
+            Large inputs then cannot saturate the filters, which would stop them learning.
+        centred_window: Our own. Tapers each low-pass filter by a Gaussian about its pixel's place
+            in `lr`, so that training starts near bilinear upsampling. Read only with `semi_conv`.
     """
 
     compressed_channels: int = 64
@@ -72,6 +77,8 @@ class FreqFusion(nn.Module):
     padding: str = "zeros"
     dtype: Dtype | None = None
     param_dtype: Dtype = jnp.float32
+    code_length: float = 0.0
+    centred_window: bool = False
 
     @nn.compact
     def __call__(self, hr: jax.Array, lr: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -92,6 +99,8 @@ class FreqFusion(nn.Module):
         compressor = functools.partial(Conv, self.compressed_channels, 1, **types)
         hr_code = compressor(name="hr_channel_compressor")(fine)
         lr_code = compressor(name="lr_channel_compressor")(coarse)
+        if self.code_length:
+            hr_code, lr_code = (unit_length(x) * self.code_length for x in (hr_code, lr_code))
         encoders = [self._encoder(self.lowpass_kernel, "content_encoder", dtype)]
         if self.use_high_pass:
             encoders.append(self._encoder(self.highpass_kernel, "content_encoder2", dtype))
@@ -138,9 +147,7 @@ class FreqFusion(nn.Module):
         high_from_hr = encode_high(hr_code)
         hr_code = self._sharpen(hr_code, self._normalise(high_from_hr), residual=True)
         low_from_hr = encode_low(hr_code)
-        low = self._normalise(
-            low_from_hr + self._upsample(low_from_lr, self._normalise(low_from_hr))
-        )
+        low = self._lowpass(low_from_hr + self._upsample(low_from_lr, self._lowpass(low_from_hr)))
         high = self._normalise(high_from_hr + self._upsample(high_from_lr, low))
         return hr_code, [low, high]
 
@@ -154,7 +161,20 @@ class FreqFusion(nn.Module):
                 self._normalise(x) for x in apply_together(encoders, hr_code + enlarge(lr_code))
             ]
         fine, coarse = apply_together(encoders, hr_code), apply_together(encoders, lr_code)
-        return [self._normalise(a + enlarge(b)) for a, b in zip(fine, coarse, strict=True)]
+        low, *high = (a + enlarge(b) for a, b in zip(fine, coarse, strict=True))
+        return [self._lowpass(low), *map(self._normalise, high)]
+
+    def _lowpass(self, logits: jax.Array) -> jax.Array:
+        """`_normalise` for filters that upsample. Pixels lie a quarter off their cell's centre."""
+        if not self.centred_window:
+            return self._normalise(logits)
+        logits, taps = widen(logits), np.arange(self.lowpass_kernel) - self.lowpass_kernel // 2
+        rows, columns = (
+            jnp.asarray((taps - (np.arange(side)[:, None] % 2 - 0.5) / 2) ** 2, logits.dtype)
+            for side in logits.shape[1:3]
+        )
+        squares = jax.lax.collapse(rows[:, None, :, None] + columns[None, :, None, :], 2)
+        return nn.softmax(logits - squares[None] / (2 * _WINDOW_DEVIATION**2))
 
     def _normalise(self, logits: jax.Array) -> jax.Array:
         """Logits [B, H, W, k*k] -> filters that sum to 1."""

@@ -5,9 +5,9 @@ import jax
 
 from freqjax import ops
 from freqjax.layers import ANCHead
-from freqjax.layers.anc_head import unit_length
 from freqjax.models.adapter import Adapter
 from freqjax.models.backbones.protocol import stretch_to_fit
+from freqjax.ops.maps import unit_length
 
 
 class ANCNet(nn.Module):

@@ -80,3 +80,9 @@ def with_rank(values: ArrayLike, like: jax.Array) -> jax.Array:
 def widen(x: jax.Array) -> jax.Array:
     """Casts to float32 unless `x` is wider already."""
     return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+
+
+def unit_length(features: jax.Array) -> jax.Array:
+    """Divides [..., C] by sqrt(sum of squares + 1e-6)."""
+    wide = widen(features)
+    return (wide * jax.lax.rsqrt((wide**2).sum(-1, keepdims=True) + 1e-6)).astype(features.dtype)

@@ -85,4 +85,6 @@ FREQFUSION: Schema = {
     "model.freqfusion.feature_resample_norm": flag(True),
     "model.freqfusion.direction_feat": choice("sim_concat", "sim"),
     "model.freqfusion.padding": choice("zeros", "reflect"),
+    "model.freqfusion.code_length": number(0.0),
+    "model.freqfusion.centred_window": flag(False),
 }
