@@ -101,3 +101,20 @@ def test_bfloat16_computes_in_bfloat16_and_keeps_float32_parameters():
 def test_bad_options_are_named(options, inputs, message):
     with pytest.raises(ValueError, match=message):
         jax.eval_shape(SMALL.clone(**options).init, KEY, *inputs)
+
+
+def test_with_a_code_length_the_filters_do_not_depend_on_the_inputs_scale():
+    module = SMALL.clone(feature_resample=False, code_length=3.0)
+    apply = jax.jit(lambda *inputs: module.apply(*inputs, mutable="intermediates")[1])
+    variables = jax.tree.map(lambda x: x * (x.ndim > 1), random_variables(module, HR, LR))
+    assert_close(apply(variables, 50 * HR, 900 * LR), apply(variables, HR, LR), 1e-4)
+
+
+@pytest.mark.parametrize("enhanced", [True, False])
+def test_a_centred_window_starts_by_upsampling_a_ramp_as_bilinear_does(enhanced):
+    module = SMALL.clone(feature_resample=False, centred_window=True, comp_feat_upsample=enhanced)
+    ramp = np.indices((6, 7), np.float32).transpose(1, 2, 0)[None]
+    inputs = np.zeros((1, 11, 14, 2), np.float32), ramp
+    variables = jax.tree.map(np.zeros_like, random_variables(module, *inputs))
+    error = jax.jit(module.apply)(variables, *inputs)[1] - ops.resize(ramp, (12, 14))[:, :11]
+    assert abs(error[:, 4:8, 4:10]).max() < 0.01  # The Hamming window is 0.25 off.

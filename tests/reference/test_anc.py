@@ -2,7 +2,7 @@ import pytest
 
 from freqjax import ANCHead, Conv4D, NeighbourhoodConsensus, ops
 from freqjax.layers import SelfSimilarity
-from freqjax.layers.anc_head import unit_length
+from freqjax.ops.maps import unit_length
 from tests.checks import MatchingVector, assert_close, with_gradients
 
 
