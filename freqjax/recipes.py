@@ -139,7 +139,7 @@ def conv_dct_mask() -> ConfigDict:
 
 
 def at_full_scale(config: ConfigDict) -> ConfigDict:
-    """One of our recipes on DINOv2-B, all of which trains, at rates that fall layer by layer."""
+    """Puts one of our recipes on DINOv2-B, and trains all its layers, the earlier ones slower."""
     config.model.backbone.update(name="dinov2_base", frozen_stages=-1, bfloat16_products=False)
     config.optimizer.update(learning_rate=4e-4, layer_decay=0.9, warmup_steps=1000, clip_norm=1.0)
     return config

@@ -58,7 +58,7 @@ def choose(
 
 
 def _in_proportion(short_side: int) -> dict[str, Any]:
-    """A detector's other sizes for a user's `short_side`. It scores badly at an unfamiliar one."""
+    """A detector's other sizes, so that it is scored at the scale that it was trained at."""
     return {
         "augment.long_side": short_side * 7 // 4,
         "augment.crop_size": (short_side, short_side * 5 // 4),

@@ -165,7 +165,11 @@ class FreqFusion(nn.Module):
         return [self._lowpass(low), *map(self._normalise, high)]
 
     def _lowpass(self, logits: jax.Array) -> jax.Array:
-        """`_normalise` for filters that upsample. Pixels lie a quarter off their cell's centre."""
+        """Logits [B, H, W, k*k] -> low-pass filters that sum to 1.
+
+        The centred window peaks at each fine pixel's own place, which lies a quarter of a coarse
+        cell before that cell's centre in even rows and columns, and a quarter after it in odd ones.
+        """
         if not self.centred_window:
             return self._normalise(logits)
         logits, taps = widen(logits), np.arange(self.lowpass_kernel) - self.lowpass_kernel // 2

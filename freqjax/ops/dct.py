@@ -108,8 +108,8 @@ def _encode(masks: jax.Array, *, num_coefficients: int) -> jax.Array:
     basis, ranks = truncated_basis(masks.shape[-1], num_coefficients)
     factor = jnp.asarray(basis.T, masks.dtype)
     across = jnp.matmul(jax.lax.collapse(masks, 0, -1), factor, precision="highest")
-    # The GPU compiler of jax 0.10 would fuse this transposition into a matmul that it cannot always
-    # tile: the next one, or in the gradient the one before.
+    # The barriers keep this transposition out of both matmuls and their gradients. With it fused
+    # in, the GPU compiler of jax 0.10 cannot always tile them.
     across = jax.lax.optimization_barrier(across).reshape(*masks.shape[:-1], len(basis))
     lines = jax.lax.optimization_barrier(jax.lax.collapse(across.mT, 0, -1))
     transposed = jnp.matmul(lines, factor, precision="highest")

@@ -221,7 +221,7 @@ def resolved_keys(config: ConfigDict) -> dict[str, Any]:
 
 
 def _cpu_multiplies_bfloat16() -> bool:
-    """Whether JAX runs on a CPU with instructions for that. Without them, float32 is faster."""
+    """Whether JAX runs on a CPU with bfloat16 instructions. On others, float32 is faster."""
     features = Path("/proc/cpuinfo")
     is_described = jax.default_backend() == "cpu" and features.exists()
     return is_described and "avx512_bf16" in features.read_text()
@@ -235,6 +235,6 @@ def _entry(config: ConfigDict) -> Entry:
             other = next(name for name, x in BACKBONES.items() if key in x.keys)
             raise InputError(
                 f"{options.name} has no model.backbone.{key}. Leave it at {setting.default!r}, or "
-                f"set model.backbone.name to one that has, such as {other}."
+                f"set model.backbone.name to one with that key, such as {other}."
             )
     return entry
